@@ -1,0 +1,12 @@
+//! NVIDIA GPUs, through the CUDA driver. The driver is loaded at run time, so building needs no
+//! toolkit and a machine without a GPU gets an error rather than a missing library.
+
+mod device;
+mod driver;
+mod memory;
+mod module;
+mod mps;
+
+pub use device::Cuda;
+pub use driver::gpu_count;
+pub use mps::Mps;

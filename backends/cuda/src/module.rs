@@ -1,0 +1,114 @@
+//! Loaded kernels.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, c_void};
+use std::ptr;
+
+use rushmem_core::BackendError;
+use rushmem_core::fault::Record;
+
+use crate::driver::sys::CUjit_option::*;
+use crate::driver::{call, query, sys};
+
+/// What a multiprocessor has for each of 1024 threads. Holding kernels to it lets any kernel run in
+/// any shape, as on the simulator.
+const MOST_REGISTERS: usize = 64;
+
+pub(crate) struct Module {
+    handle: sys::CUmodule,
+    functions: HashMap<String, sys::CUfunction>,
+}
+
+impl Module {
+    /// Loads PTX or a cubin.
+    ///
+    /// # Safety
+    /// A context is current, `image` is whole, and `record` outlives the module.
+    pub(crate) unsafe fn load(
+        image: &[u8],
+        record: sys::CUdeviceptr,
+    ) -> Result<Self, BackendError> {
+        let terminated = [image, &[0]].concat();
+        let mut log = [0_u8; 512];
+        let mut options = [
+            CU_JIT_MAX_REGISTERS,
+            CU_JIT_ERROR_LOG_BUFFER,
+            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values =
+            [MOST_REGISTERS, log.as_mut_ptr() as usize, log.len() - 1].map(|v| v as *mut c_void);
+        // SAFETY: the caller's promise; the driver gets as many values as options, and room for
+        // every result.
+        unsafe {
+            let loaded = query!(cuModuleLoadDataEx(
+                terminated.as_ptr().cast(),
+                options.len() as u32,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            ));
+            let handle = loaded.map_err(|error| {
+                let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+                BackendError::new(format_args!("{error} {}", log.to_string_lossy()))
+            })?;
+            let mut module = Self {
+                handle,
+                functions: HashMap::new(),
+            };
+            module.load_functions()?;
+            module.set_record(record)?;
+            Ok(module)
+        }
+    }
+
+    /// The driver would load each kernel at its first launch, which can wait for good behind a
+    /// kernel that is spinning.
+    unsafe fn load_functions(&mut self) -> Result<(), BackendError> {
+        // SAFETY: the module is loaded, the list has room for all, and names live as long as it.
+        unsafe {
+            let count = query!(cuModuleGetFunctionCount(self.handle))?;
+            let mut functions = vec![ptr::null_mut(); count as usize];
+            call!(cuModuleEnumerateFunctions(
+                functions.as_mut_ptr(),
+                count,
+                self.handle
+            ))?;
+            for function in functions {
+                call!(cuFuncLoad(function))?;
+                let name = CStr::from_ptr(query!(cuFuncGetName(function))?);
+                self.functions
+                    .insert(name.to_string_lossy().into_owned(), function);
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn set_record(&self, record: sys::CUdeviceptr) -> Result<(), BackendError> {
+        // SAFETY: the module is loaded, and its global is as large as an address.
+        unsafe {
+            let global = query!(cuModuleGetGlobal_v2(
+                ptr::null_mut(),
+                self.handle,
+                Record::SYMBOL.as_ptr()
+            ))
+            .map_err(|_| BackendError::new("the module was not built by rushmem-build"))?;
+            call!(cuMemcpyHtoD_v2(
+                global,
+                (&raw const record).cast(),
+                size_of_val(&record)
+            ))?;
+            // The copy may still be staged, and our streams do not wait for the default one.
+            call!(cuStreamSynchronize(ptr::null_mut()))
+        }
+    }
+
+    pub(crate) fn function(&self, name: &str) -> Option<sys::CUfunction> {
+        self.functions.get(name).copied()
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the handle is this module's own.
+        let _ = unsafe { call!(cuModuleUnload(self.handle)) };
+    }
+}

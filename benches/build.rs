@@ -1,0 +1,5 @@
+//! Compiles the reference kernels for the selected GPUs.
+
+fn main() {
+    rushmem_build::kernels("rushmem-bench-kernels");
+}

@@ -1,0 +1,51 @@
+//! Why a kernel crate could not be compiled.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why a kernel crate could not be compiled.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The standard library's source is not installed.
+    #[error(
+        "compiling kernels for a GPU needs the source of Rust's core library: run `rustup component add rust-src`"
+    )]
+    NoRustSrc,
+    /// Cargo did not set a variable.
+    #[error("{0} is not set: call this from the build.rs of a package that depends on `rushmem`")]
+    Environment(&'static str),
+    /// The kernel crate is not among the program's dependencies.
+    #[error("the kernel crate `{0}` is not among this package's [dependencies]")]
+    NotADependency(String),
+    /// Cargo or rustc failed.
+    #[error("{what} failed:\n{output}")]
+    Tool {
+        /// What the tool was asked to do.
+        what: String,
+        /// What it said.
+        output: String,
+    },
+    /// A file could not be read or written.
+    #[error("{}: {source}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The reason.
+        source: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        let path = path.to_owned();
+        |source| Self::File { path, source }
+    }
+
+    pub(crate) fn tool(what: &str, output: impl ToString) -> Self {
+        Self::Tool {
+            what: what.to_owned(),
+            output: output.to_string(),
+        }
+    }
+}

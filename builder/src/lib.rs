@@ -1,0 +1,61 @@
+//! Compiles a crate of `#[kernel]` functions for GPUs, on stable Rust.
+//!
+//! The program depends on the kernel crate like on any other, which gives it the kernels for the
+//! simulator. The `main` of its `build.rs` adds the GPUs that `rushmem`'s features select:
+//!
+//! ```no_run
+//! rushmem_build::kernels("my-kernels");
+//! ```
+//!
+//! The program then finds them with `rushmem::kernels!("my-kernels")`.
+
+mod bitcode;
+mod compile;
+mod error;
+mod target;
+mod toolchain;
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::{env, fs};
+
+pub use compile::{Image, KernelCrate};
+pub use error::Error;
+pub use target::Target;
+
+/// Compiles the dependency `package` for every GPU backend that `rushmem` was built with. With
+/// none, it does next to nothing and needs no tool. A failure fails the build with its reason.
+pub fn kernels(package: &str) {
+    if let Err(error) = embed(package) {
+        for line in error.to_string().lines() {
+            println!("cargo::error={line}");
+        }
+    }
+}
+
+fn embed(package: &str) -> Result<(), Error> {
+    let variable = |name| env::var(name).map_err(|_| Error::Environment(name));
+    println!("cargo::rerun-if-changed=build.rs");
+    let out_dir = PathBuf::from(variable("OUT_DIR")?);
+    let mut images = String::new();
+    for backend in variable("DEP_RUSHMEM_GPUS")?.split_terminator(',') {
+        let kernels = KernelCrate::dependency(
+            variable("CARGO_MANIFEST_PATH")?.as_ref(),
+            &variable("CARGO_CFG_FEATURE")?,
+            package,
+        )?;
+        for target in Target::of_backend(backend) {
+            // Kernel crates share one directory, so that `core` is compiled once for all.
+            let image = kernels.compile(&target, &scratch::path("rushmem-gpu"))?;
+            for source in &image.sources {
+                println!("cargo::rerun-if-changed={}", source.display());
+            }
+            let format = target.image_format();
+            let copy = out_dir.join(format!("{package}.{format}"));
+            fs::copy(&image.path, &copy).map_err(Error::file(&copy))?;
+            let _ = write!(images, "({format:?}, include_bytes!({copy:?})),");
+        }
+    }
+    let list = out_dir.join(format!("{package}.rs"));
+    fs::write(&list, format!("&[{images}]")).map_err(Error::file(&list))
+}

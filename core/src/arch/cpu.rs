@@ -1,0 +1,149 @@
+//! Threads of a CPU: a lane of the simulator, or a host thread, which is a grid of one.
+
+use core::panic::Location;
+
+use crate::LaneMask;
+use crate::cpu::{Host, SimThread};
+use crate::fault::{Cause, Fault};
+
+/// The calling CPU thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Lane<'a> {
+    host: &'a Host<'a>,
+    sim: Option<&'a SimThread<'a>>,
+}
+
+macro_rules! simulated_or {
+    ($($name:ident: $type:ty = $on_host:literal;)*) => {$(
+        #[inline(always)]
+        pub(crate) fn $name(self) -> $type {
+            self.sim.map_or($on_host, |thread| thread.$name)
+        }
+    )*};
+}
+
+impl<'a> Lane<'a> {
+    simulated_or! {
+        thread_index: u32 = 0;
+        workgroup_size: u32 = 1;
+        workgroup_index: u32 = 0;
+        workgroup_count: u32 = 1;
+        wave_size: u32 = 1;
+        workgroup_memory: usize = 0;
+    }
+
+    #[inline(always)]
+    pub(crate) fn on_cpu(host: &'a Host<'a>, sim: Option<&'a SimThread<'a>>) -> Self {
+        Self { host, sim }
+    }
+
+    #[inline(always)]
+    pub(crate) fn host(self) -> Option<&'a Host<'a>> {
+        Some(self.host)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_host_thread(self) -> bool {
+        self.sim.is_none()
+    }
+
+    #[inline(always)]
+    pub(crate) fn lane_id(self) -> u32 {
+        self.thread_index() & (self.wave_size() - 1)
+    }
+
+    /// The lanes that are at the caller's place in the program together.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn active_mask(self) -> LaneMask {
+        match self.sim {
+            Some(thread) => thread.scheduler.converge(Location::caller()),
+            None => LaneMask::first(1),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn ballot(self, mask: LaneMask, predicate: bool) -> LaneMask {
+        match self.sim {
+            Some(thread) => thread.scheduler.exchange(mask, predicate.into(), 0).nonzero,
+            None => LaneMask(predicate.into()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn all(self, mask: LaneMask, predicate: bool) -> bool {
+        self.ballot(mask, predicate) == mask
+    }
+
+    /// The low `bytes` of lane `from`'s `value`.
+    #[inline]
+    pub(crate) fn shuffle(self, mask: LaneMask, value: u64, bytes: usize, from: u32) -> u64 {
+        let value = if bytes <= 4 {
+            value as u32 as u64
+        } else {
+            value
+        };
+        match self.sim {
+            Some(thread) => thread.scheduler.exchange(mask, value, from).value,
+            None => value,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn sync_wave(self, mask: LaneMask) {
+        self.ballot(mask, true);
+    }
+
+    #[inline]
+    pub(crate) fn sync_workgroup(self) {
+        self.count_workgroup(false);
+    }
+
+    #[inline]
+    pub(crate) fn count_workgroup(self, predicate: bool) -> u32 {
+        match self.sim {
+            Some(thread) => thread.scheduler.barrier(predicate),
+            None => predicate.into(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn clock(self) -> u64 {
+        (self.host.nanoseconds)()
+    }
+
+    /// Lets others run after a condition was found false `attempts` times in a row.
+    #[inline]
+    pub(crate) fn pause(self, attempts: u32) {
+        match self.sim {
+            Some(thread) => thread.scheduler.pause(attempts),
+            None => self.host.idle(attempts),
+        }
+    }
+
+    /// Marks a read that a program may poll with: simulated lanes are never pre-empted.
+    #[inline(always)]
+    pub(crate) fn share_time(self) {
+        if let Some(thread) = self.sim {
+            thread.scheduler.tick();
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+pub(crate) fn raise(cause: Cause, values: [u64; 3]) -> ! {
+    crate::fault::fail(&Fault { cause, values })
+}
+
+/// A CPU build has no entry points.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __gpu_entry {
+    ($($ignored:tt)*) => {};
+}
+
+pub(crate) mod exported {
+    pub use crate::__gpu_entry as gpu_entry;
+}

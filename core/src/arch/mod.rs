@@ -1,0 +1,53 @@
+//! Everything that differs between the CPU, NVIDIA and AMD.
+//!
+//! Each target supplies the same three things:
+//! - [`Lane`], the calling thread: its place in the grid, votes, shuffles, barriers and clock;
+//! - `load`, `store`, `fetch`, `update` and `fence` on words of memory, all system-scoped, and
+//!   `grid_arrive` and `grid_poll`, which need reach only the threads of one device;
+//! - `raise`, which reports a fault and does not return.
+
+#[cfg(target_arch = "amdgpu")]
+#[path = "amdgpu.rs"]
+mod target;
+#[cfg(target_arch = "nvptx64")]
+#[path = "nvptx.rs"]
+mod target;
+#[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
+#[path = "cpu.rs"]
+mod target;
+
+#[cfg(not(target_arch = "nvptx64"))]
+#[path = "native_memory.rs"]
+mod memory;
+#[cfg(target_arch = "nvptx64")]
+#[path = "nvptx_memory.rs"]
+mod memory;
+
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+mod gpu;
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+use gpu as family;
+#[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
+use target as family;
+
+pub(crate) use family::{Lane, exported, raise};
+pub(crate) use memory::{fence, fetch, grid_arrive, grid_poll, load, store, update};
+
+/// What Rust cannot express for AMD GPUs, as LLVM IR that is linked into every code object.
+pub const AMDGPU_SUPPORT_IR: &str = include_str!("amdgpu.ll");
+
+/// Whether a read holds back the caller's later accesses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    Relaxed,
+    Acquire,
+}
+
+/// The strength of a fence.
+#[derive(Clone, Copy)]
+pub(crate) enum Fence {
+    /// Orders everything except earlier writes before later reads.
+    AcquireRelease,
+    /// Orders everything.
+    Full,
+}

@@ -1,0 +1,83 @@
+//! What the core needs from its surroundings when it runs on a CPU.
+//!
+//! The runtime supplies a [`Host`]; a simulator adds a [`SimThread`] for each of its lanes.
+
+use core::panic::Location;
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+
+use crate::LaneMask;
+use crate::transport::{Limits, Transport};
+
+/// One PE's transport and operating system.
+pub struct Host<'a> {
+    /// Reaches the PEs whose heaps are not mapped.
+    pub transport: &'a dyn Transport,
+    /// What `transport.limits()` returned.
+    pub limits: Limits,
+    /// Whether waiting threads must call [`Transport::progress`].
+    pub needs_progress: bool,
+    /// The size of the heap, which grows while contexts exist.
+    pub heap_len: AtomicUsize,
+    /// How many contexts host threads have created.
+    pub contexts_created: AtomicU32,
+    /// How often a wait spins before it starts to yield the core.
+    pub spins_before_yield: u32,
+    /// Offers the core to another thread.
+    pub yield_now: fn(),
+    /// A monotonic clock.
+    pub nanoseconds: fn() -> u64,
+}
+
+impl Host<'_> {
+    /// Passes the time after a condition was found false `attempts` times in a row.
+    #[inline]
+    pub fn idle(&self, attempts: u32) {
+        if self.needs_progress {
+            crate::route::succeed(self.transport.progress());
+        }
+        if attempts >= self.spins_before_yield {
+            (self.yield_now)();
+        }
+    }
+}
+
+/// One thread of a simulated grid.
+pub struct SimThread<'a> {
+    /// The thread's index in its workgroup.
+    pub thread_index: u32,
+    /// Threads in each workgroup.
+    pub workgroup_size: u32,
+    /// The workgroup's index in the grid.
+    pub workgroup_index: u32,
+    /// Workgroups in the grid.
+    pub workgroup_count: u32,
+    /// Lanes in a wave: a power of two, at most 64.
+    pub wave_size: u32,
+    /// The address of the workgroup's memory, aligned to 16 bytes.
+    pub workgroup_memory: usize,
+    /// Suspends this thread.
+    pub scheduler: &'a dyn Scheduler,
+}
+
+/// The points at which a simulated thread depends on others.
+pub trait Scheduler {
+    /// Returns the lanes of the wave that reached `site` together.
+    fn converge(&self, site: &'static Location<'static>) -> LaneMask;
+    /// Waits for all lanes of `mask`, each of which offers a `value`.
+    fn exchange(&self, mask: LaneMask, value: u64, from: u32) -> Exchange;
+    /// Waits for the workgroup, and returns how many threads passed `true`.
+    fn barrier(&self, predicate: bool) -> u32;
+    /// Runs other threads, because this one found memory unchanged `attempts` times in a row.
+    fn pause(&self, attempts: u32);
+    /// May run other threads, in case this one is polling.
+    fn tick(&self);
+}
+
+/// The outcome of [`Scheduler::exchange`].
+#[derive(Clone, Copy, Default)]
+pub struct Exchange {
+    /// What lane `from` offered.
+    pub value: u64,
+    /// The lanes that offered anything but 0.
+    pub nonzero: LaneMask,
+}

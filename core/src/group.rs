@@ -1,0 +1,182 @@
+//! The sets of threads that can make a call together, and their barriers.
+
+use crate::arch;
+use crate::fault::{Cause, require};
+use crate::{Ctx, LaneMask};
+
+mod sealed {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub enum Scope {
+        Thread,
+        Wave,
+        Workgroup,
+        Grid,
+    }
+
+    pub trait Scoped {
+        const SCOPE: Scope;
+    }
+}
+use sealed::{Scope, Scoped};
+
+/// Who takes part in a call: [`Thread`], [`Wave`], [`Workgroup`] or [`Grid`].
+pub trait Group: Scoped + Copy + 'static {}
+
+macro_rules! groups {
+    ($($(#[$doc:meta])* $name:ident)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+        impl Scoped for $name {
+            const SCOPE: Scope = Scope::$name;
+        }
+        impl Group for $name {}
+    )*};
+}
+
+groups! {
+    /// The calling thread alone.
+    Thread
+    /// All threads of a wave (a warp). The last wave of a workgroup may be short.
+    Wave
+    /// All threads of a workgroup (a block).
+    Workgroup
+    /// All threads of a launch. Only a cooperative launch can synchronise them.
+    Grid
+}
+
+impl<G: Group> Ctx<'_, G> {
+    /// The calling thread's index in the group.
+    #[inline(always)]
+    pub fn rank(&self) -> usize {
+        match G::SCOPE {
+            Scope::Thread => 0,
+            Scope::Wave => self.lane.lane_id() as usize,
+            Scope::Workgroup => self.thread_index(),
+            Scope::Grid => self.workgroup_index() * self.workgroup().size() + self.thread_index(),
+        }
+    }
+
+    /// The number of threads in the group.
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        let (lane, threads) = (self.lane, self.lane.workgroup_size());
+        match G::SCOPE {
+            Scope::Thread => 1,
+            Scope::Wave => {
+                let wave_start = lane.thread_index() - lane.lane_id();
+                (threads - wave_start).min(lane.wave_size()) as usize
+            }
+            Scope::Workgroup => threads as usize,
+            Scope::Grid => self.workgroup_count() * threads as usize,
+        }
+    }
+
+    /// Whether the caller is the group's first thread.
+    #[inline(always)]
+    pub fn is_leader(&self) -> bool {
+        self.rank() == 0
+    }
+
+    /// The caller's share of `0..count` when the threads of the group take turns.
+    #[inline(always)]
+    pub fn share(&self, count: usize) -> impl Iterator<Item = usize> + use<G> {
+        let (mut next, step) = (self.rank(), self.size());
+        core::iter::from_fn(move || {
+            let index = next;
+            next = next.wrapping_add(step);
+            (index < count).then_some(index)
+        })
+    }
+
+    /// Waits for all threads of the group, on this PE only. What each wrote before is then visible
+    /// to all of them.
+    #[inline(always)]
+    #[track_caller]
+    pub fn sync_threads(&self) {
+        match G::SCOPE {
+            Scope::Thread => {}
+            Scope::Wave => self.lane.sync_wave(self.wave_mask()),
+            Scope::Workgroup => self.lane.sync_workgroup(),
+            Scope::Grid => self.sync_grid(),
+        }
+    }
+
+    /// Like [`sync_threads`](Self::sync_threads), and gives every thread the leader's `value`.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn broadcast_from_leader(&self, value: u64) -> u64 {
+        let slot = match G::SCOPE {
+            _ if self.lane.is_host_thread() => return value,
+            Scope::Thread => return value,
+            Scope::Wave => {
+                self.sync_threads();
+                return self.lane.shuffle(self.wave_mask(), value, 8, 0);
+            }
+            Scope::Workgroup => self.lane.workgroup_memory(),
+            Scope::Grid => self.grid_barrier() + 8,
+        } as *mut u64;
+        if self.is_leader() {
+            // SAFETY: the word is reserved for this, and the barriers keep readers apart.
+            unsafe { slot.write_volatile(value) };
+        }
+        self.sync_threads();
+        // SAFETY: as above.
+        let value = unsafe { slot.read_volatile() };
+        self.sync_threads();
+        value
+    }
+
+    #[inline(always)]
+    fn wave_mask(&self) -> LaneMask {
+        LaneMask::first(self.wave().size() as u32)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn grid_barrier(&self) -> usize {
+        require(self.state.grid_barrier != 0, Cause::NotCooperative, []);
+        self.state.grid_barrier
+    }
+
+    /// The arrivals of one round add up to 2^31. So the word's top bit flips when the last
+    /// workgroup arrives, and its other bits are back at 0 for the next round or launch.
+    #[inline(always)]
+    #[track_caller]
+    fn sync_grid(&self) {
+        const FLIP: u32 = 1 << 31;
+        if self.lane.is_host_thread() {
+            return;
+        }
+        let (word, others) = (self.grid_barrier(), self.lane.workgroup_count() - 1);
+        self.lane.sync_workgroup();
+        if self.thread_index() == 0 {
+            let first = self.workgroup_index() == 0;
+            // SAFETY: the launch's own word of the heap's control area.
+            let before = unsafe { arch::grid_arrive(word, if first { FLIP - others } else { 1 }) };
+            // SAFETY: as above.
+            self.spin_until(|| (unsafe { arch::grid_poll(word) } ^ before) & FLIP != 0);
+        }
+        self.lane.sync_workgroup();
+    }
+}
+
+impl Ctx<'_, Workgroup> {
+    /// Like [`sync_threads`](Self::sync_threads), and returns how many threads passed `true`.
+    #[inline(always)]
+    pub fn sync_count(&self, predicate: bool) -> usize {
+        self.lane.count_workgroup(predicate) as usize
+    }
+
+    /// Like [`sync_threads`](Self::sync_threads), and returns whether all threads passed `true`.
+    #[inline(always)]
+    pub fn sync_all(&self, predicate: bool) -> bool {
+        self.sync_count(!predicate) == 0
+    }
+
+    /// Like [`sync_threads`](Self::sync_threads), and returns whether any thread passed `true`.
+    #[inline(always)]
+    pub fn sync_any(&self, predicate: bool) -> bool {
+        self.sync_count(predicate) != 0
+    }
+}

@@ -1,0 +1,91 @@
+//! Waiting for this PE's symmetric memory to change.
+
+use bytemuck::Pod;
+
+use crate::arch::{self, Order};
+use crate::{Ctx, Group, KernelArg, Scalar, Sym};
+
+/// How a cell is compared with a value. The cell is on the left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, KernelArg)]
+#[repr(u32)]
+pub enum Cmp {
+    /// `==`
+    Eq,
+    /// `!=`
+    Ne,
+    /// `>`
+    Gt,
+    /// `>=`
+    Ge,
+    /// `<`
+    Lt,
+    /// `<=`
+    Le,
+}
+
+impl Cmp {
+    /// Compares `cell` with `value`.
+    #[inline(always)]
+    pub fn holds<T: PartialOrd>(self, cell: T, value: T) -> bool {
+        match self {
+            Self::Eq => cell == value,
+            Self::Ne => cell != value,
+            Self::Gt => cell > value,
+            Self::Ge => cell >= value,
+            Self::Lt => cell < value,
+            Self::Le => cell <= value,
+        }
+    }
+}
+
+impl Ctx<'_> {
+    /// Waits until this PE's `cell` compares with `value` as `cmp` says, and returns what it held.
+    /// Whatever its writer ordered before the write is then visible.
+    #[inline(always)]
+    pub fn wait_until<T: Scalar>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> T {
+        let mut seen = value;
+        self.spin_until(|| {
+            seen = self.read_own(cell, Order::Acquire);
+            cmp.holds(seen, value)
+        });
+        seen
+    }
+
+    /// Whether [`wait_until`](Self::wait_until) would return at once.
+    #[inline(always)]
+    pub fn test<T: Scalar>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> bool {
+        self.poll(cmp.holds(self.read_own(cell, Order::Acquire), value))
+    }
+}
+
+impl<G: Group> Ctx<'_, G> {
+    #[inline(always)]
+    pub(crate) fn own_address<T: Pod>(&self, cell: Sym<T>) -> usize {
+        self.state.heap + cell.offset()
+    }
+
+    #[inline(always)]
+    pub(crate) fn read_own<T: Scalar>(&self, cell: Sym<T>, order: Order) -> T {
+        // SAFETY: a symmetric element is an aligned part of this PE's heap.
+        T::from_word(unsafe { arch::load(self.own_address(cell), size_of::<T>(), order) })
+    }
+
+    /// Every wait of the library is this loop.
+    #[inline(always)]
+    pub(crate) fn spin_until(&self, mut done: impl FnMut() -> bool) {
+        let mut attempts = 0_u32;
+        while !done() {
+            self.lane.pause(attempts);
+            attempts = attempts.saturating_add(1);
+        }
+    }
+
+    /// Passes the outcome of a test on. The caller is likely to try again after a failure.
+    #[inline(always)]
+    pub(crate) fn poll(&self, success: bool) -> bool {
+        if !success {
+            self.lane.pause(0);
+        }
+        success
+    }
+}

@@ -1,0 +1,3 @@
+fn main() {
+    rushmem_build::kernels("ping-pong-kernel");
+}

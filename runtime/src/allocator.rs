@@ -1,0 +1,181 @@
+//! Hands out the symmetric heap. Every PE takes the same steps, so offsets agree without messages.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+
+use range_alloc::RangeAllocator;
+use rushmem_core::device::CONTROL_BYTES;
+use rushmem_ipc::Heaps;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::job::Shared;
+use crate::process::lock;
+
+/// No two allocations share a cache line.
+const UNIT: usize = 128;
+
+/// The heap doubles up to this step, which bounds the room that is mapped but not asked for.
+const LARGEST_STEP: usize = 256 << 20;
+
+/// Larger sizes are cut to this, which fails just the same and cannot overflow.
+const BEYOND_ANY_HEAP: usize = 1 << 60;
+
+#[derive(Default)]
+pub(crate) struct Allocator {
+    books: Mutex<Books>,
+    /// Offsets that this PE has dropped and not yet told the others of.
+    dropped: Mutex<Vec<usize>>,
+}
+
+struct Books {
+    free: RangeAllocator<usize>,
+    /// By offset: the end, and the number of PEs that have dropped it.
+    taken: BTreeMap<usize, (usize, u32)>,
+    /// Nothing from here on has ever been handed out.
+    untouched: usize,
+}
+
+impl Default for Books {
+    fn default() -> Self {
+        Self {
+            free: RangeAllocator::new(CONTROL_BYTES..CONTROL_BYTES),
+            taken: BTreeMap::new(),
+            untouched: CONTROL_BYTES,
+        }
+    }
+}
+
+/// What all PEs must agree on in one step.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(crate) bytes: usize,
+    pub(crate) alignment: usize,
+    pub(crate) zeroed: bool,
+    /// The allocation that is freed or resized, or 0.
+    pub(crate) subject: usize,
+}
+
+impl Allocator {
+    /// Maps the control area and `initial` bytes after it.
+    pub(crate) fn start(&self, job: &Shared, initial: usize) -> Result<(), Error> {
+        let largest = job
+            .link
+            .gather("size the heap", &initial)?
+            .into_iter()
+            .max();
+        let initial = largest.unwrap_or(initial);
+        let grown = lock(&self.books).grow(job, CONTROL_BYTES + initial);
+        grown.map_err(out_of_memory(initial))?;
+        zero(job, 0..CONTROL_BYTES, 0)
+    }
+
+    /// Marks an allocation as unused here. It is reused once every PE has said so in a step.
+    pub(crate) fn forget(&self, offset: usize) {
+        lock(&self.dropped).push(offset);
+    }
+
+    /// Waits for all PEs, checks that they ask for the same, and returns the offset of
+    /// `request.bytes`, or 0 if those are none.
+    pub(crate) fn step(&self, job: &Shared, step: &str, request: Request) -> Result<usize, Error> {
+        let mut books = lock(&self.books);
+        let dropped = std::mem::take(&mut *lock(&self.dropped));
+        // Nothing may still be on its way into memory that is about to be reused or moved.
+        match dropped.is_empty() && request.subject == 0 {
+            true => job.quiet()?,
+            false => job.complete_all()?,
+        }
+        let all = job.link.gather(step, &(request, dropped))?;
+        for &offset in all.iter().flat_map(|(_, dropped)| dropped) {
+            books.count_drop(offset, job.link.n_pes());
+        }
+        let each = || all.iter().map(|(request, _)| request);
+        Error::unless_equal("the size in bytes", each().map(|request| request.bytes))?;
+        Error::unless_equal("the alignment", each().map(|request| request.alignment))?;
+        Error::unless_equal("whether to zero", each().map(|request| request.zeroed))?;
+        Error::unless_equal("the buffer's offset", each().map(|request| request.subject))?;
+        if request.bytes == 0 {
+            return Ok(0);
+        }
+        if !request.alignment.is_power_of_two() || request.alignment > Heaps::ALIGNMENT {
+            return Err(Error::Invalid(format!(
+                "an alignment must be a power of two up to {}, not {}",
+                Heaps::ALIGNMENT,
+                request.alignment
+            )));
+        }
+        let untouched = books.untouched;
+        let range = books
+            .take(job, request)
+            .map_err(out_of_memory(request.bytes))?;
+        if request.zeroed {
+            zero(job, range.clone(), untouched)?;
+        }
+        Ok(range.start)
+    }
+}
+
+fn out_of_memory(bytes: usize) -> impl FnOnce(Error) -> Error {
+    move |reason| Error::OutOfMemory {
+        bytes,
+        reason: reason.to_string(),
+    }
+}
+
+/// Returns once `range` holds zeros on every PE.
+fn zero(job: &Shared, mut range: Range<usize>, untouched: usize) -> Result<(), Error> {
+    let memory = &job.open.memory;
+    if memory.starts_zeroed() {
+        range.end = range.end.min(untouched);
+    }
+    let start = job.state().heap + range.start;
+    // SAFETY: a part of this PE's heap, and the device's own stream.
+    let zeroed = unsafe { memory.zero(job.streams.service(), start, range.len()) };
+    job.link.agree("zero", zeroed.map_err(Error::from))
+}
+
+impl Books {
+    fn count_drop(&mut self, offset: usize, pes: u32) {
+        let Some((end, drops)) = self.taken.get_mut(&offset) else {
+            return;
+        };
+        *drops += 1;
+        if *drops == pes {
+            self.free.free_range(offset..*end);
+            self.taken.remove(&offset);
+        }
+    }
+
+    fn take(&mut self, job: &Shared, request: Request) -> Result<Range<usize>, Error> {
+        let alignment = request.alignment.max(UNIT);
+        let bytes = request.bytes.min(BEYOND_ANY_HEAP).next_multiple_of(UNIT);
+        loop {
+            if let Ok(range) = self.free.allocate_range_aligned(bytes, alignment) {
+                self.taken.insert(range.start, (range.end, 0));
+                self.untouched = self.untouched.max(range.end);
+                return Ok(range);
+            }
+            let last_end = self
+                .taken
+                .values()
+                .next_back()
+                .map_or(CONTROL_BYTES, |&(end, _)| end);
+            let size = job.heaps.size();
+            let missing = last_end.next_multiple_of(alignment) + bytes - size;
+            let generous = size.min(LARGEST_STEP);
+            if generous <= missing || self.grow(job, generous).is_err() {
+                self.grow(job, missing)?;
+            }
+        }
+    }
+
+    fn grow(&mut self, job: &Shared, bytes: usize) -> Result<(), Error> {
+        let step = Heaps::ALIGNMENT.max(job.open.memory.granularity());
+        job.heaps.grow(bytes.next_multiple_of(step), true)?;
+        self.free.grow_to(job.heaps.size());
+        job.host.heap_len.store(job.heaps.size(), Ordering::Release);
+        Ok(())
+    }
+}

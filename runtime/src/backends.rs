@@ -1,0 +1,200 @@
+//! Choosing and starting backends. This is the only module that knows which are compiled in.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use rushmem_core::device::{Device, Memory, Properties};
+use rushmem_core::transport::Transport;
+use rushmem_ipc::{Heaps, HostMemory, Ipc};
+use strum::VariantArray;
+
+use crate::host_device::HostDevice;
+use crate::{Config, Error};
+
+/// Where kernels run and the heap lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The first of `Cuda`, `Sim` and `Host` that is there.
+    Auto,
+    /// An NVIDIA GPU.
+    Cuda,
+    /// The simulator, with the heap in host memory.
+    Sim,
+    /// No device: the heap is in host memory, and a kernel runs as the calling thread alone.
+    Host,
+}
+
+/// How PEs reach each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum TransportKind {
+    /// The best that starts.
+    Auto,
+    /// Mapped heaps, within one machine.
+    Ipc,
+}
+
+macro_rules! named {
+    ($($kind:ty),*) => {$(
+        impl $kind {
+            /// Every choice but `Auto`, in the order that `Auto` tries them.
+            pub fn all() -> &'static [Self] {
+                &Self::VARIANTS[1..]
+            }
+        }
+
+        impl FromStr for $kind {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let names: Vec<String> = Self::VARIANTS.iter().map(Self::to_string).collect();
+                let index = names.iter().position(|name| name.eq_ignore_ascii_case(text.trim()));
+                index.map(|i| Self::VARIANTS[i]).ok_or_else(|| format!("expected one of {}", names.join(", ")))
+            }
+        }
+    )*};
+}
+
+named!(DeviceKind, TransportKind);
+
+fn unavailable(name: impl Display, reason: impl Display) -> Error {
+    Error::Unavailable {
+        name: name.to_string(),
+        reason: reason.to_string(),
+    }
+}
+
+fn not_built(name: impl Display) -> Error {
+    unavailable(
+        &name,
+        format_args!("this program was built without it; build with `--features {name}`"),
+    )
+}
+
+/// A started device, with the memory that its heap lives in.
+pub(crate) struct OpenDevice {
+    pub(crate) kind: DeviceKind,
+    pub(crate) device: Arc<dyn Device>,
+    pub(crate) memory: Arc<dyn Memory>,
+}
+
+impl DeviceKind {
+    /// Starts the device as a job's only PE would, and returns what it is and can do.
+    pub fn probe(self, config: &Config) -> Result<Properties, Error> {
+        Ok(self.open(config, 0, 1)?.device.properties().clone())
+    }
+
+    /// Whether the heap is in memory that host threads can address.
+    pub fn has_host_heap(self) -> bool {
+        matches!(self, Self::Sim | Self::Host)
+    }
+
+    /// The device that this choice stands for, if its library is there. Opens no GPU.
+    pub(crate) fn resolve(self) -> Result<Self, Error> {
+        match self {
+            Self::Auto => Ok(Self::all()
+                .iter()
+                .find_map(|kind| kind.resolve().ok())
+                .unwrap_or(Self::Host)),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => rushmem_cuda::gpu_count()
+                .map(|_| self)
+                .map_err(|e| unavailable(self, e)),
+            Self::Sim if cfg!(feature = "sim") => Ok(self),
+            Self::Host => Ok(self),
+            _ => Err(not_built(self)),
+        }
+    }
+
+    pub(crate) fn open(self, config: &Config, pe: u32, pes: u32) -> Result<OpenDevice, Error> {
+        let on_host = |device: Arc<dyn Device>| {
+            let memory = Arc::new(HostMemory::shared_by(pes)?);
+            Ok(OpenDevice {
+                kind: self,
+                device,
+                memory,
+            })
+        };
+        match self {
+            // A GPU that is there and fails to open is an error, not a reason to simulate.
+            Self::Auto => self.resolve()?.open(config, pe, pes),
+            Self::Host => on_host(Arc::new(HostDevice::new())),
+            #[cfg(feature = "sim")]
+            Self::Sim => {
+                use rushmem_sim::{Sim, WaveSize};
+                let wave_size = if config.sim_wave == 64 {
+                    WaveSize::Lanes64
+                } else {
+                    WaveSize::Lanes32
+                };
+                on_host(Arc::new(Sim::new(wave_size, config.sim_seed)))
+            }
+            #[cfg(feature = "cuda")]
+            Self::Cuda => {
+                let cuda = rushmem_cuda::Cuda::open(pe, pes).map_err(|e| unavailable(self, e))?;
+                let cuda = Arc::new(cuda);
+                Ok(OpenDevice {
+                    kind: self,
+                    device: cuda.clone(),
+                    memory: cuda,
+                })
+            }
+            #[allow(unreachable_patterns, reason = "unreachable with every feature")]
+            _ => Err(not_built(self)),
+        }
+    }
+}
+
+impl TransportKind {
+    /// The transport that this choice stands for, if it can start.
+    pub fn probe(self) -> Result<Self, Error> {
+        match self {
+            Self::Auto | Self::Ipc if cfg!(feature = "ipc") => Ok(Self::Ipc),
+            Self::Auto | Self::Ipc => Err(not_built(Self::Ipc)),
+        }
+    }
+
+    pub(crate) fn open(self, heaps: &Arc<Heaps>) -> Result<(Self, Box<dyn Transport>), Error> {
+        // SAFETY: the job maps its peers, and the core takes the window and asks for nothing else.
+        Ok((self.probe()?, Box::new(unsafe { Ipc::new(heaps.clone()) })))
+    }
+}
+
+/// The simulated thread that the caller is, if it is one.
+pub(crate) fn simulated_thread() -> Option<rushmem_core::fault::Position> {
+    cfg_select! {
+        feature = "sim" => rushmem_sim::running_thread(),
+        _ => None,
+    }
+}
+
+/// Lets the PEs of a job share GPUs at full speed while it lives.
+pub(crate) struct GpuSharing(#[cfg(feature = "mps")] Option<rushmem_cuda::Mps>);
+
+#[cfg(feature = "mps")]
+impl GpuSharing {
+    pub(crate) fn start(device: DeviceKind, pes: u32) -> Self {
+        let wanted = (!device.has_host_heap()).then(|| rushmem_cuda::Mps::start_if_needed(pes));
+        Self(wanted.unwrap_or(Ok(None)).unwrap_or_else(|error| {
+            eprintln!("rushmem: PEs will share a GPU without MPS, which is thousands of times slower: {error}");
+            None
+        }))
+    }
+
+    pub(crate) fn enrol(&self, command: &mut std::process::Command) {
+        self.0.iter().for_each(|mps| mps.enrol(command));
+    }
+}
+
+#[cfg(not(feature = "mps"))]
+impl GpuSharing {
+    pub(crate) fn start(_: DeviceKind, _: u32) -> Self {
+        Self()
+    }
+
+    pub(crate) fn enrol(&self, _: &mut std::process::Command) {}
+}

@@ -1,0 +1,70 @@
+//! The choices that a job starts with.
+
+use crate::{DeviceKind, Error, Job, Setting, TransportKind, parse_size};
+
+/// The choices that a job starts with. All PEs must choose the same device and transport.
+#[derive(Clone)]
+pub struct Config {
+    pub(crate) device: DeviceKind,
+    pub(crate) transport: TransportKind,
+    pub(crate) initial_heap: usize,
+    pub(crate) sim_wave: u32,
+    pub(crate) sim_seed: u64,
+}
+
+impl Config {
+    /// Reads the [`SETTINGS`](crate::SETTINGS).
+    pub fn from_env() -> Result<Self, Error> {
+        Self::from_env_with(&[])
+    }
+
+    /// Reads the settings, taking `overrides` in place of the environment's values.
+    pub fn from_env_with(overrides: &[(Setting, String)]) -> Result<Self, Error> {
+        Ok(Self {
+            device: Setting::DEVICE.read(overrides, str::parse)?,
+            transport: Setting::TRANSPORT.read(overrides, str::parse)?,
+            initial_heap: Setting::SYMMETRIC_SIZE.read(overrides, parse_size)?,
+            sim_wave: Setting::SIM_WAVE.read(overrides, |text| {
+                text.parse()
+                    .ok()
+                    .filter(|lanes| [32, 64].contains(lanes))
+                    .ok_or("expected 32 or 64")
+            })?,
+            sim_seed: Setting::SIM_SEED.read(overrides, str::parse)?,
+        })
+    }
+
+    /// The device and transport that a job would use, if they can start. It joins no job.
+    pub fn check(&self) -> Result<(DeviceKind, TransportKind), Error> {
+        Ok((self.device.resolve()?, self.transport.probe()?))
+    }
+
+    /// Chooses the device, whatever the environment says.
+    pub fn device(mut self, device: DeviceKind) -> Self {
+        self.device = device;
+        self
+    }
+
+    /// Chooses the transport, whatever the environment says.
+    pub fn transport(mut self, transport: TransportKind) -> Self {
+        self.transport = transport;
+        self
+    }
+
+    /// Joins the job, as all its PEs must. If this process has already joined, it gets another
+    /// handle to the same job, with the first choices; the last handle to be finalized ends it.
+    pub fn init(&self) -> Result<Job, Error> {
+        Job::start(self)
+    }
+
+    /// Joins the job, runs `program`, and finalizes if that succeeds.
+    pub fn run<T, E: From<Error>>(
+        &self,
+        program: impl FnOnce(&Job) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let job = self.init()?;
+        let result = program(&job)?;
+        job.finalize()?;
+        Ok(result)
+    }
+}

@@ -1,0 +1,65 @@
+//! Ends this PE, and with it the job, when an operation is misused or the launcher is gone.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::thread;
+use std::time::Duration;
+
+use rushmem_core::device::Device;
+use rushmem_core::fault::{self, Position};
+use rushmem_ipc::Link;
+
+use crate::Error;
+use crate::backends::simulated_thread;
+use crate::process::lock;
+
+/// A GPU cannot interrupt the host, so its fault record is read this often.
+const FAULT_POLL: Duration = Duration::from_millis(10);
+
+static PE: OnceLock<u32> = OnceLock::new();
+static DEVICE: Mutex<Option<Weak<dyn Device>>> = Mutex::new(None);
+
+pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
+    PE.get_or_init(|| link.my_pe());
+    fault::set_handler(|reason, place| {
+        end(
+            simulated_thread(),
+            &format_args!("{reason} (at {}:{})", place.file(), place.line()),
+        )
+    });
+    let watch = move || {
+        while !link.wait_for_hangup(FAULT_POLL) {
+            if let Some(device) = lock(&DEVICE).as_ref().and_then(Weak::upgrade) {
+                device
+                    .fault()
+                    .inspect(|record| end(Some(record.position()), record));
+            }
+        }
+        // Reached by a PE that the launcher could not kill, such as one under a wrapper script.
+        end(None, &"the launcher has ended the job")
+    };
+    let watcher = thread::Builder::new()
+        .name("rushmem watch".to_owned())
+        .spawn(watch);
+    watcher.map(drop).map_err(Error::system("start a thread"))
+}
+
+/// Watches `device` for faults from now on.
+pub(crate) fn watch(device: Option<&Arc<dyn Device>>) {
+    *lock(&DEVICE) = device.map(Arc::downgrade);
+}
+
+pub(crate) fn end(thread: Option<Position>, reason: &dyn Display) -> ! {
+    static FIRST: Mutex<()> = Mutex::new(());
+    let _only_one_report = lock(&FIRST);
+    let pe = PE.get().copied().unwrap_or_default();
+    let thread = thread
+        .map(|thread| format!(", {thread}"))
+        .unwrap_or_default();
+    // One write, so that the lines of several PEs do not mix.
+    let _ = io::stderr().write_all(format!("rushmem: PE {pe}{thread}: {reason}\n").as_bytes());
+    // SAFETY: ends the process. Exit handlers are skipped because a GPU driver's would wait for
+    // kernels that never end.
+    unsafe { libc::_exit(1) }
+}

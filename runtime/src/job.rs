@@ -1,0 +1,223 @@
+//! A PE's membership of its job.
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use rushmem_core::Ctx;
+use rushmem_core::cpu::Host;
+use rushmem_core::device::{Properties, State};
+use rushmem_core::transport::{ContextId, Transport};
+use rushmem_ipc::{Heaps, Link};
+use rustix::time::{ClockId, clock_gettime};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::allocator::Allocator;
+use crate::backends::OpenDevice;
+use crate::module::Loaded;
+use crate::process::{self, lock};
+use crate::stream::Streams;
+use crate::{Config, DeviceKind, Error, TransportKind, fatal};
+
+/// Spinning this often takes some microseconds: longer than a running peer needs to answer.
+const SPINS_WITH_A_CORE_EACH: u32 = 20_000;
+
+/// The job, and its handles that are not finalized. A job that failed stays here until the process
+/// ends, because taking it down could wait for good on a kernel that waits for a peer.
+static CURRENT: Mutex<Option<(Arc<Shared>, usize)>> = Mutex::new(None);
+
+/// This PE's handle to its job. Any thread may use it at any time; calls that all PEs make together
+/// must come in the same order on each.
+///
+/// A PE that exits without [`finalize`](Job::finalize) ends the job with an error.
+#[must_use = "a job must be finalized"]
+pub struct Job(pub(crate) Arc<Shared>);
+
+/// Fields are dropped in this order, each before what it uses.
+pub(crate) struct Shared {
+    pub(crate) streams: Streams,
+    /// Borrows `transport`.
+    pub(crate) host: Host<'static>,
+    transport: Box<dyn Transport>,
+    pub(crate) heaps: Arc<Heaps>,
+    pub(crate) open: OpenDevice,
+    pub(crate) link: &'static Link,
+    pub(crate) allocator: Allocator,
+    pub(crate) loaded: Loaded,
+    transport_kind: TransportKind,
+    state: State,
+}
+
+/// Joins the job as the environment says. See [`Config::init`].
+pub fn init() -> Result<Job, Error> {
+    Config::from_env()?.init()
+}
+
+/// Joins the job as the environment says, runs `program`, and finalizes if that succeeds.
+pub fn run<T, E: From<Error>>(program: impl FnOnce(&Job) -> Result<T, E>) -> Result<T, E> {
+    Config::from_env()?.run(program)
+}
+
+impl Job {
+    pub(crate) fn start(config: &Config) -> Result<Self, Error> {
+        let mut current = lock(&CURRENT);
+        if let Some((shared, handles)) = &mut *current {
+            *handles += 1;
+            return Ok(Self(shared.clone()));
+        }
+        let link = process::link()?;
+        let shared = Arc::new(link.agree("start", Shared::new(config, link))?);
+        let choices = format!("{} over {}", shared.open.kind, shared.transport_kind);
+        Error::unless_equal("the backends", link.gather("compare backends", &choices)?)?;
+        shared.allocator.start(&shared, config.initial_heap)?;
+        link.set_active(true)?;
+        fatal::watch(Some(&shared.open.device));
+        *current = Some((shared.clone(), 1));
+        Ok(Self(shared))
+    }
+
+    /// Completes this PE's work, waits for all PEs, and frees everything. If the process holds
+    /// other handles from [`init`], it only waits.
+    pub fn finalize(self) -> Result<(), Error> {
+        let mut current = lock(&CURRENT);
+        self.0.complete_all()?;
+        self.0.link.gather("finalize", &())?;
+        current.take_if(|(_, handles)| {
+            *handles -= 1;
+            *handles == 0
+        });
+        if current.is_none() {
+            fatal::watch(None);
+            self.0.link.set_active(false)?;
+        }
+        // Under the lock, so that two jobs never exist at once.
+        drop(self);
+        Ok(())
+    }
+
+    /// This PE's number.
+    pub fn my_pe(&self) -> u32 {
+        self.0.state.my_pe
+    }
+
+    /// The number of PEs.
+    pub fn n_pes(&self) -> u32 {
+        self.0.state.n_pes
+    }
+
+    /// The device that was chosen.
+    pub fn device(&self) -> DeviceKind {
+        self.0.open.kind
+    }
+
+    /// What the device is and can do.
+    pub fn properties(&self) -> &Properties {
+        self.0.open.device.properties()
+    }
+
+    /// The name of the transport that was chosen.
+    pub fn transport(&self) -> String {
+        self.0.transport_kind.to_string()
+    }
+
+    /// The default context, for the calling host thread. A heap in GPU memory has none: use a
+    /// [`Stream`](crate::Stream) there.
+    #[inline]
+    pub fn ctx(&self) -> Result<Ctx<'_>, Error> {
+        if !self.device().has_host_heap() {
+            return Err(Error::Invalid(format!(
+                "host threads cannot address a heap on `{}`: use a stream, or the device `host`",
+                self.device()
+            )));
+        }
+        // SAFETY: the heap is host memory, lives as long as `self`, and started zeroed.
+        Ok(unsafe { Ctx::on_cpu(self.0.state(), &self.0.host, None) })
+    }
+
+    /// Waits for all PEs and returns each one's `value`. It goes through the launcher, so it takes
+    /// tens of microseconds and needs no symmetric memory: it is for set-up and results.
+    pub fn gather<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>, Error> {
+        Ok(self.0.link.gather("gather", value)?)
+    }
+
+    /// Completes the work of the default stream and the default context, and waits until all PEs
+    /// have done so.
+    pub fn barrier_all(&self) -> Result<(), Error> {
+        self.stream().synchronize()?;
+        self.0.quiet()?;
+        self.0.link.gather("barrier", &())?;
+        Ok(())
+    }
+}
+
+impl Shared {
+    fn new(config: &Config, link: &'static Link) -> Result<Self, Error> {
+        let (my_pe, n_pes) = (link.my_pe(), link.n_pes());
+        let open = config.device.open(config, my_pe, n_pes)?;
+        let heaps = Arc::new(Heaps::new(open.memory.clone(), link)?);
+        let (transport_kind, transport) = config.transport.open(&heaps)?;
+        let window = transport.window();
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let host = Host {
+            // SAFETY: the box does not move its contents, and is dropped after `host`.
+            transport: unsafe { &*std::ptr::from_ref(&*transport) },
+            limits: transport.limits(),
+            needs_progress: window.is_none(),
+            heap_len: AtomicUsize::new(0),
+            contexts_created: AtomicU32::new(0),
+            spins_before_yield: if n_pes as usize > cores {
+                0
+            } else {
+                SPINS_WITH_A_CORE_EACH
+            },
+            yield_now: thread::yield_now,
+            nanoseconds: || {
+                let now = clock_gettime(ClockId::Monotonic);
+                now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+            },
+        };
+        let state = State {
+            my_pe,
+            n_pes,
+            mapped_pes: window.map_or(0, |_| n_pes),
+            heap: heaps.address(my_pe),
+            window: window.map_or(0, |window| window.base),
+            stride: window.map_or(0, |window| window.stride),
+            ..State::default()
+        };
+        Ok(Self {
+            streams: Streams::new(open.device.clone())?,
+            host,
+            transport,
+            heaps,
+            open,
+            link,
+            allocator: Allocator::default(),
+            loaded: Loaded::default(),
+            transport_kind,
+            state,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> State {
+        State {
+            heap_len: self.host.heap_len.load(Ordering::Acquire),
+            ..self.state
+        }
+    }
+
+    pub(crate) fn quiet(&self) -> Result<(), Error> {
+        if self.host.needs_progress {
+            self.transport.quiet(ContextId::DEFAULT)?;
+        }
+        Ok(())
+    }
+
+    /// Completes the work of every stream and of the default context.
+    pub(crate) fn complete_all(&self) -> Result<(), Error> {
+        self.streams.synchronize_all()?;
+        self.quiet()
+    }
+}

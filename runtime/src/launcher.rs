@@ -1,0 +1,267 @@
+//! Starts the PEs of a job on this machine, and ends them all when one fails.
+
+use std::ffi::OsString;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
+
+use rushmem_ipc::{Hub, Ticket};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, getpid, getppid, kill_process,
+    set_parent_process_death_signal, waitid,
+};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::signal_name;
+
+use crate::backends::GpuSharing;
+use crate::{Config, Error, Setting};
+
+/// How long a PE whose socket has closed may take to yield its exit status, which says more.
+const STATUS_PATIENCE: Duration = Duration::from_millis(30);
+
+/// How long PEs get to act on a signal that is passed on to them.
+const SIGNAL_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Runs a program as a job on this machine. PE 0 gets standard input, and all share the output.
+pub struct Launcher {
+    pes: u32,
+    program: OsString,
+    arguments: Vec<OsString>,
+    settings: Vec<(Setting, String)>,
+}
+
+/// How a job ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// 0, or the first failing PE's exit status, or 128 plus a signal's number.
+    pub status: u8,
+    /// What ended the job, if it failed.
+    pub failure: Option<String>,
+}
+
+enum Event {
+    Exited(u32),
+    /// A PE's socket closed before it finalized.
+    Lost(u32),
+    Signal(i32),
+}
+
+impl Launcher {
+    /// The most PEs on one machine.
+    pub const MOST_PES: u32 = 1024;
+
+    /// `pes` processes of `program`.
+    pub fn new(
+        pes: u32,
+        program: impl Into<OsString>,
+        arguments: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
+        Self {
+            pes,
+            program: program.into(),
+            arguments: arguments.into_iter().map(Into::into).collect(),
+            settings: Vec::new(),
+        }
+    }
+
+    /// `pes` copies of this program, with its arguments. They tell themselves apart from it by
+    /// [`launched`](crate::launched).
+    pub fn this_program(pes: u32) -> Result<Self, Error> {
+        let program = env::current_exe().map_err(Error::system("find this program"))?;
+        Ok(Self::new(pes, program, env::args_os().skip(1)))
+    }
+
+    /// Gives the PEs a setting, whatever the environment says.
+    pub fn setting(mut self, setting: Setting, value: impl ToString) -> Self {
+        self.settings.push((setting, value.to_string()));
+        self
+    }
+
+    /// Runs the job to its end. If it fails, `report` hears why before the other PEs are killed.
+    pub fn run(&self, report: impl FnOnce(&str)) -> Result<Outcome, Error> {
+        if !(1..=Self::MOST_PES).contains(&self.pes) {
+            let (pes, most) = (self.pes, Self::MOST_PES);
+            return Err(Error::Invalid(format!(
+                "a job has 1 to {most} PEs, not {pes}"
+            )));
+        }
+        let device = Config::from_env_with(&self.settings)?.device;
+        let sharing = GpuSharing::start(device, self.pes);
+        let (events, inbox) = mpsc::channel();
+        let lost = events.clone();
+        let hub = Hub::open(self.pes, move |pe| drop(lost.send(Event::Lost(pe))));
+        let hub = hub.map_err(Error::system("open the job's socket"))?;
+        let _signals =
+            SignalWatch::start(events.clone()).map_err(Error::system("watch signals"))?;
+        let mut pes = Processes(Vec::new());
+        for pe in 0..self.pes {
+            let mut command = self.command(hub.ticket(pe), pe);
+            sharing.enrol(&mut command);
+            let what = format!("start {}", self.program.display());
+            pes.start(&mut command, events.clone())
+                .map_err(Error::system(what))?;
+        }
+        let outcome = pes
+            .supervise(&hub, &inbox)
+            .map_err(Error::system("wait for the PEs"))?;
+        outcome.failure.as_deref().map(report);
+        pes.signal(Signal::KILL);
+        // Ends PEs that run under a wrapper too, without waiting for the wrappers to be gone.
+        drop(hub);
+        Ok(outcome)
+    }
+
+    fn command(&self, ticket: Ticket, pe: u32) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).envs(
+            self.settings
+                .iter()
+                .map(|(setting, value)| (setting.name, value)),
+        );
+        command.env(Ticket::VARIABLE, ticket.to_string());
+        // For wrapper scripts.
+        command
+            .env("RUSHMEM_PE", pe.to_string())
+            .env("RUSHMEM_PES", self.pes.to_string());
+        if pe != 0 {
+            command.stdin(Stdio::null());
+        }
+        let launcher = getpid();
+        let die_with_launcher = move || {
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            match getppid() == Some(launcher) {
+                true => Ok(()),
+                false => Err(io::ErrorKind::Interrupted.into()),
+            }
+        };
+        // SAFETY: the closure makes two system calls and does not allocate.
+        unsafe { command.pre_exec(die_with_launcher) };
+        command
+    }
+}
+
+struct SignalWatch(signal_hook::iterator::Handle);
+
+impl SignalWatch {
+    fn start(events: Sender<Event>) -> io::Result<Self> {
+        let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+        let watch = Self(signals.handle());
+        thread::Builder::new().spawn(move || {
+            signals
+                .forever()
+                .try_for_each(|s| events.send(Event::Signal(s)))
+        })?;
+        Ok(watch)
+    }
+}
+
+impl Drop for SignalWatch {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// The PEs that have not been reaped, so their process ids are still theirs. Dropping kills them.
+struct Processes(Vec<Option<Child>>);
+
+impl Processes {
+    fn start(&mut self, command: &mut Command, events: Sender<Event>) -> io::Result<()> {
+        let child = command.spawn()?;
+        let (pe, pid) = (self.0.len() as u32, Pid::from_child(&child));
+        self.0.push(Some(child));
+        thread::Builder::new().spawn(move || {
+            let keep = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            let _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), keep));
+            events.send(Event::Exited(pe))
+        })?;
+        Ok(())
+    }
+
+    fn signal(&self, signal: Signal) {
+        for child in self.0.iter().flatten() {
+            let _ = kill_process(Pid::from_child(child), signal);
+        }
+    }
+
+    /// Returns when all PEs have exited, or when the job must end.
+    fn supervise(&mut self, hub: &Hub, inbox: &Receiver<Event>) -> io::Result<Outcome> {
+        // What ends the job at the deadline, unless something more telling comes first.
+        let mut pending: Option<(Instant, Outcome)> = None;
+        let mut signalled = false;
+        while self.0.iter().any(Option::is_some) {
+            let patience = pending
+                .as_ref()
+                .map(|(at, _)| at.saturating_duration_since(Instant::now()));
+            match inbox.recv_timeout(patience.unwrap_or(Duration::MAX)) {
+                Ok(Event::Exited(pe)) => {
+                    let Some(mut child) = self.0[pe as usize].take() else {
+                        continue;
+                    };
+                    match Outcome::of_exit(pe, child.wait()?, hub.is_active(pe)) {
+                        Some(failure) if !signalled => return Ok(failure),
+                        _ => hub.retire(pe),
+                    }
+                }
+                Ok(Event::Lost(pe)) => {
+                    let lost = Outcome::failed(1, format!("PE {pe} died without finalizing"));
+                    pending.get_or_insert((Instant::now() + STATUS_PATIENCE, lost));
+                }
+                Ok(Event::Signal(number)) if !signalled => {
+                    Signal::from_named_raw(number).inspect(|&signal| self.signal(signal));
+                    pending = Some((
+                        Instant::now() + SIGNAL_PATIENCE,
+                        Outcome::of_signal("the launcher got", number),
+                    ));
+                    signalled = true;
+                }
+                Ok(Event::Signal(_)) | Err(_) => break,
+            }
+        }
+        Ok(pending.map_or(
+            Outcome {
+                status: 0,
+                failure: None,
+            },
+            |(_, outcome)| outcome,
+        ))
+    }
+}
+
+impl Drop for Processes {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+        for child in self.0.iter_mut().flatten() {
+            let _ = child.wait();
+        }
+    }
+}
+
+impl Outcome {
+    fn failed(status: u8, failure: String) -> Self {
+        Self {
+            status,
+            failure: Some(failure),
+        }
+    }
+
+    fn of_signal(subject: &str, number: i32) -> Self {
+        let name = signal_name(number).map_or_else(|| format!("signal {number}"), str::to_owned);
+        Self::failed(128 + number as u8, format!("{subject} {name}"))
+    }
+
+    fn of_exit(pe: u32, status: ExitStatus, active: bool) -> Option<Self> {
+        match (status.signal(), status.code().unwrap_or(1)) {
+            (Some(number), _) => Some(Self::of_signal(&format!("PE {pe} was killed by"), number)),
+            (None, 0) => {
+                active.then(|| Self::failed(1, format!("PE {pe} exited without finalizing")))
+            }
+            (None, code) => Some(Self::failed(
+                code as u8,
+                format!("PE {pe} exited with status {code}"),
+            )),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! SHMEM for host threads and GPU kernels.
+//!
+//! A job is several processes, its PEs, that `rushmem run -n N PROGRAM` starts. They allocate
+//! symmetric memory together, and then put, get and do atomics on each other's part of it through a
+//! [`Ctx`], on the host or inside a [`kernel`].
+//!
+//! ```
+//! use rushmem::{Cmp, Config, DeviceKind};
+//!
+//! Config::from_env()?.device(DeviceKind::Host).run(|job| {
+//!     let (shmem, token) = (job.ctx()?, job.alloc_zeroed::<u64>(1)?);
+//!     let next = (shmem.my_pe() + 1) % shmem.n_pes();
+//!     shmem.p(token.at(0), 42, next);
+//!     assert_eq!(shmem.wait_until(token.at(0), Cmp::Ne, 0), 42);
+//!     Ok::<_, rushmem::Error>(())
+//! })?;
+//! # Ok::<_, rushmem::Error>(())
+//! ```
+//!
+//! Cargo features select the backends: `ipc` and `sim` (the defaults), and `cuda`.
+
+mod allocator;
+mod backends;
+mod buffer;
+mod config;
+mod error;
+mod fatal;
+mod host_device;
+mod job;
+mod launcher;
+mod module;
+mod process;
+mod settings;
+mod stream;
+
+pub use backends::{DeviceKind, TransportKind};
+pub use buffer::SymBuf;
+pub use config::Config;
+pub use error::Error;
+pub use job::{Job, init, run};
+pub use launcher::{Launcher, Outcome};
+pub use module::{Kernels, Module};
+pub use process::launched;
+pub use rushmem_core::device::{Properties, Shape};
+pub use rushmem_core::*;
+pub use settings::{SETTINGS, Setting, parse_size};
+pub use stream::Stream;

@@ -1,0 +1,115 @@
+//! Compiled kernels.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+use std::sync::Mutex;
+
+use rushmem_core::Call;
+use rushmem_core::device::{ModuleId, Shape};
+
+use crate::process::lock;
+use crate::{Error, Job};
+
+/// The kernels of the crate that `build.rs` passed to `rushmem_build::kernels`, for [`Job::load`].
+#[macro_export]
+macro_rules! kernels {
+    ($package:literal) => {{
+        static IMAGES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/", $package, ".rs"));
+        // SAFETY: `rushmem-build` compiled them.
+        unsafe { $crate::Kernels::new(IMAGES) }
+    }};
+}
+
+/// A crate of kernels, compiled for each GPU that the program was built for.
+#[derive(Clone, Copy)]
+pub struct Kernels(&'static [(&'static str, &'static [u8])]);
+
+impl Kernels {
+    /// No GPU code, which is all that the devices `sim` and `host` need.
+    pub const CPU_ONLY: Self = Self(&[]);
+
+    /// Takes pairs of a format and an image.
+    ///
+    /// # Safety
+    /// `rushmem-build` compiled the images.
+    #[doc(hidden)]
+    pub const unsafe fn new(images: &'static [(&'static str, &'static [u8])]) -> Self {
+        Self(images)
+    }
+
+    /// The image of a format such as `"ptx"`, as a module file would hold it.
+    pub fn image(self, format: &str) -> Option<&'static [u8]> {
+        self.0
+            .iter()
+            .find(|(name, _)| *name == format)
+            .map(|&(_, image)| image)
+    }
+}
+
+/// The embedded images that a job has loaded, by address.
+#[derive(Default)]
+pub(crate) struct Loaded(Mutex<HashMap<usize, ModuleId>>);
+
+/// Kernels that are ready to launch. They stay loaded until the job is finalized.
+#[derive(Clone, Copy)]
+pub struct Module<'job> {
+    job: &'job Job,
+    pub(crate) id: ModuleId,
+}
+
+impl Module<'_> {
+    /// Runs a kernel on the default stream, and waits for it.
+    pub fn run<A>(&self, shape: Shape, call: Call<A>) -> Result<(), Error> {
+        let stream = self.job.stream();
+        stream.launch(self, shape, call)?;
+        stream.synchronize()
+    }
+}
+
+impl Job {
+    /// Loads kernels that are embedded in the program. Loading them again costs nothing.
+    pub fn load(&self, kernels: Kernels) -> Result<Module<'_>, Error> {
+        let Some(format) = self.properties().image_format else {
+            return Ok(Module {
+                job: self,
+                id: ModuleId::default(),
+            });
+        };
+        let image = kernels.image(format).ok_or_else(|| {
+            Error::Invalid(format!(
+                "the kernels were not compiled for `{}`",
+                self.device()
+            ))
+        })?;
+        let mut loaded = lock(&self.0.loaded.0);
+        let id = match loaded.get(&(image.as_ptr() as usize)) {
+            Some(&id) => id,
+            // SAFETY: a `Kernels` holds only what `rushmem-build` compiled.
+            None => unsafe { self.0.open.device.load(image) }?,
+        };
+        loaded.insert(image.as_ptr() as usize, id);
+        Ok(Module { job: self, id })
+    }
+
+    /// Loads a module file: PTX, or a cubin made from it. Launches find their kernel in it by name,
+    /// and one that was built for other parameter types ends the job.
+    ///
+    /// # Safety
+    /// The file is code that will run: it holds, whole, what `rushmem-build` compiled.
+    pub unsafe fn load_file(&self, path: &Path) -> Result<Module<'_>, Error> {
+        let what = format!("load {}", path.display());
+        if self.properties().image_format.is_none() {
+            let device = self.device();
+            return Err(Error::Invalid(format!(
+                "cannot {what}: `{device}` runs only embedded kernels"
+            )));
+        }
+        let image = fs::read(path).map_err(Error::system(&what))?;
+        // SAFETY: the caller's promise.
+        match unsafe { self.0.open.device.load(&image) } {
+            Ok(id) => Ok(Module { job: self, id }),
+            Err(reason) => Err(Error::Invalid(format!("cannot {what}: {reason}"))),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The environment variables that users can set.
+
+use std::env;
+use std::fmt::Display;
+
+use crate::Error;
+
+/// An environment variable. Case and surrounding spaces in its value do not matter, and an empty
+/// value counts as none.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    /// The variable's name.
+    pub name: &'static str,
+    /// The value when it is not set.
+    pub default: &'static str,
+    /// What it does.
+    pub help: &'static str,
+}
+
+macro_rules! settings {
+    ($($constant:ident: $name:literal = $default:literal, $help:literal;)*) => {
+        impl Setting {$(
+            #[doc = concat!("`", $name, "`")]
+            pub const $constant: Self = Self { name: $name, default: $default, help: $help };
+        )*}
+
+        /// Every setting.
+        pub const SETTINGS: &[Setting] = &[$(Setting::$constant),*];
+    };
+}
+
+settings! {
+    DEVICE: "RUSHMEM_DEVICE" = "auto", "Where kernels run and the heap lives: auto, host, sim or cuda";
+    TRANSPORT: "RUSHMEM_TRANSPORT" = "auto", "How PEs reach each other: auto or ipc";
+    SIM_WAVE: "RUSHMEM_SIM_WAVE" = "32", "The simulator's wave size: 32 or 64";
+    SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves";
+    SYMMETRIC_SIZE: "SHMEM_SYMMETRIC_SIZE" = "0", "Heap to set up at the start, such as 512m or 1.5G; it grows on demand from there";
+}
+
+impl Setting {
+    pub(crate) fn read<T, E: Display>(
+        self,
+        overrides: &[(Setting, String)],
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T, Error> {
+        let value = match overrides
+            .iter()
+            .rfind(|(setting, _)| setting.name == self.name)
+        {
+            Some((_, value)) => value.clone(),
+            None => env::var_os(self.name)
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+        };
+        let text = Some(value.trim())
+            .filter(|text| !text.is_empty())
+            .unwrap_or(self.default);
+        parse(text).map_err(|reason| Error::Setting {
+            name: self.name,
+            reason: reason.to_string(),
+            value,
+        })
+    }
+}
+
+/// Reads a number of bytes as OpenSHMEM writes it: a number, then perhaps `k`, `m`, `g` or `t` for
+/// a power of 1024. Whatever follows that letter is ignored, and a fraction is rounded up.
+///
+/// ```
+/// assert_eq!(rushmem::parse_size("64KiB"), Ok(65536));
+/// ```
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
+    const UNITS: [char; 4] = ['k', 'm', 'g', 't'];
+    let text = text.to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(UNITS).unwrap_or(text.len()));
+    let power = UNITS
+        .iter()
+        .position(|&u| unit.starts_with(u))
+        .map_or(0, |index| index + 1);
+    match number
+        .trim()
+        .parse::<f64>()
+        .map(|number| number * 1024_f64.powi(power as i32))
+    {
+        Ok(bytes) if bytes >= isize::MAX as f64 => Err("the size is too large"),
+        Ok(bytes) if bytes >= 0.0 => Ok(bytes.ceil() as usize),
+        _ => Err("expected a size such as 4096, 20m or 1.5G"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_as_people_type_them() {
+        for (text, bytes) in [
+            ("20m", 20_971_520),
+            ("3.1M", 3_250_586),
+            (".5m", 524_288),
+            ("20kk", 20_480),
+            ("0", 0),
+            ("1e6", 1_000_000),
+            (" 2 GiB\r", 2 << 30),
+            ("1T", 1 << 40),
+        ] {
+            assert_eq!(parse_size(text), Ok(bytes), "{text:?}");
+        }
+        for text in ["abc", "-1", "", "m", "1,5G", "nan", "inf", "9e9t", "0x10"] {
+            assert!(parse_size(text).is_err(), "{text:?}");
+        }
+    }
+}
