@@ -73,10 +73,11 @@ fn label(name: &str, value: &Value) -> String {
     }
 }
 
-/// Three significant digits, as far as four decimals go.
+/// Three significant digits, or two with an exponent.
 fn figure(row: &Row) -> String {
     let decimals = (2.0 - row.value.log10().floor()).clamp(0.0, 4.0) as usize;
     match row.failure {
+        None if row.value < 0.001 => format!("{:.1e}", row.value),
         None => format!("{:.decimals$}", row.value),
         Some(_) => "WRONG".to_owned(),
     }

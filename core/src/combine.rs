@@ -18,31 +18,26 @@ pub(crate) unsafe fn fetch(ctx: &Ctx, address: usize, amo: Amo, order: Order) ->
     // SAFETY: the caller's promise.
     let issue = |amo: Amo| unsafe { arch::fetch(address, amo, order) };
     // The hardware already merges a wave's loads.
-    if amo.op == AmoOp::Fetch {
+    if amo.op == AmoOp::Fetch || is_scattered(ctx, address) {
         return issue(amo);
     }
-    let Some(block) = on_one_cell(ctx, address, amo, Some(order)) else {
-        return issue(amo);
-    };
-    if amo.op == AmoOp::CompareSwap {
-        // The first lane's outcome settles it for all that expect anything else.
-        let mut old = 0;
-        let settled = block.once(amo.bytes, || {
-            old = issue(amo);
-            amo.result(old)
-        });
-        return match block.is_lowest_active_lane() {
-            true => old,
-            false if settled == amo.compare => issue(amo),
-            false => settled,
-        };
-    }
-    let (earlier, operand) = scan(&block, amo);
-    let old = block.once(amo.bytes, || issue(Amo { operand, ..amo }));
-    match block.is_lowest_active_lane() {
-        true => old,
-        false => with_operand(amo, earlier).result(old),
-    }
+    Block::new(ctx).with_known_mask(
+        #[inline(always)]
+        |block| match amo.op {
+            _ if !on_one_cell(block, address, amo, Some(order)) => issue(amo),
+            AmoOp::CompareSwap => compare_swap(block, amo, issue),
+            _ => {
+                let (earlier, all) = scan(block, amo);
+                let old = block.once_for_all(amo.bytes, || issue(with_operand(amo, all)));
+                let mine = with_operand(amo, earlier).result(old);
+                if block.is_lowest_active_lane() {
+                    old
+                } else {
+                    mine
+                }
+            }
+        },
+    )
 }
 
 /// Applies an add, and, or or xor at `address`.
@@ -51,49 +46,67 @@ pub(crate) unsafe fn fetch(ctx: &Ctx, address: usize, amo: Amo, order: Order) ->
 /// The cell is mapped and aligned.
 #[inline(always)]
 #[track_caller]
-pub(crate) unsafe fn update(ctx: &Ctx, address: usize, mut amo: Amo) {
-    if let Some(block) = on_one_cell(ctx, address, amo, None) {
-        amo.operand = scan(&block, amo).1;
-        block.sync();
-        if block.is_lowest_active_lane() {
-            // SAFETY: the caller's promise.
-            unsafe { arch::update(address, amo) };
-        }
-        // Keeps each lane's later accesses to the cell behind its share of the atomic.
-        return block.sync();
-    }
+pub(crate) unsafe fn update(ctx: &Ctx, address: usize, amo: Amo) {
     // SAFETY: the caller's promise.
-    unsafe { arch::update(address, amo) }
+    let issue = |amo: Amo| unsafe { arch::update(address, amo) };
+    if is_scattered(ctx, address) {
+        return issue(amo);
+    }
+    Block::new(ctx).with_known_mask(
+        #[inline(always)]
+        |block| {
+            if !on_one_cell(block, address, amo, None) {
+                return issue(amo);
+            }
+            let (_, all) = scan(block, amo);
+            block.once(|| issue(with_operand(amo, all)));
+        },
+    )
 }
 
-/// The active lanes, if there are several and all do the same thing to the same cell.
+/// The first lane's outcome settles it for all that expect anything else.
+#[inline(always)]
+fn compare_swap(block: &Block, amo: Amo, issue: impl Fn(Amo) -> u64) -> u64 {
+    let mut old = 0;
+    let settled = block.once_for_all(amo.bytes, || {
+        old = issue(amo);
+        amo.result(old)
+    });
+    match block.is_lowest_active_lane() {
+        true => old,
+        false if settled == amo.compare => issue(amo),
+        false => settled,
+    }
+}
+
+/// Whether there is plainly nothing to combine. This is all that scattered atomics pay: a shuffle
+/// and a vote, where `match.all` would halve their rate.
 ///
-/// Scattered atomics pay only for the first shuffle and vote; `match.all` would halve their rate.
+/// The block is used for nothing else, so that ptxas can see that its mask is uniform.
 #[inline(always)]
 #[track_caller]
-fn on_one_cell<'a>(
-    ctx: &Ctx<'a>,
-    address: usize,
-    amo: Amo,
-    fetch: Option<Order>,
-) -> Option<Block<'a>> {
+fn is_scattered(ctx: &Ctx, address: usize) -> bool {
     if ctx.lane.is_host_thread() {
-        return None;
+        return true;
     }
     let block = Block::new(ctx);
-    if !is_uniform(&block, address as u32 as u64, 4) || block.number_active_lanes() == 1 {
-        return None;
-    }
+    !is_uniform(&block, (address as u32).into(), 4) || block.number_active_lanes() == 1
+}
+
+/// Whether all lanes do the same thing to the same cell.
+#[inline(always)]
+fn on_one_cell(block: &Block, address: usize, amo: Amo, fetch: Option<Order>) -> bool {
     // Lanes can share an instruction while they differ in values that are not constants. No
     // address reaches bit 57, which leaves seven bits for those.
     let mode = fetch.map_or(0, |order| 1 + order as u64);
     let kind = (amo.op as u64) << 3 | mode << 1 | u64::from(amo.bytes == 8);
-    is_uniform(&block, address as u64 >> 32 | kind << 25, 4).then_some(block)
+    is_uniform(block, address as u64 | kind << 57, 8)
 }
 
+/// Finding the highest lane is one instruction, and the lowest two.
 #[inline(always)]
 fn is_uniform(block: &Block, word: u64, bytes: usize) -> bool {
-    block.all(block.shuffle(word, bytes, block.lowest_active_lane()) == word)
+    block.all(block.shuffle(word, bytes, block.mask().highest()) == word)
 }
 
 #[inline(always)]

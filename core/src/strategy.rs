@@ -98,17 +98,31 @@ impl<'a> Block<'a> {
         self.ctx.lane.shuffle(self.mask, word, bytes, from)
     }
 
-    /// Runs `work` in the lowest lane, after all that the others did before and before all that
-    /// they do next, and gives them its result.
+    /// Runs `work` on this block, as a separate copy with a constant mask if that is faster.
     #[inline(always)]
-    pub(crate) fn once(&self, bytes: usize, work: impl FnOnce() -> u64) -> u64 {
+    pub(crate) fn with_known_mask<R>(&self, work: impl Fn(&Self) -> R) -> R {
+        match arch::FAST_MASK {
+            Some(mask) if mask == self.mask => work(&Self { mask, ..*self }),
+            _ => work(self),
+        }
+    }
+
+    /// Runs `work` in the lowest lane, after all that the others did before and before all that
+    /// they do next.
+    #[inline(always)]
+    pub(crate) fn once(&self, work: impl FnOnce()) {
         self.sync();
-        let result = if self.is_lowest_active_lane() {
-            work()
-        } else {
-            0
-        };
+        if self.is_lowest_active_lane() {
+            work();
+        }
         self.sync();
+    }
+
+    /// Like `once`, and gives every lane the low `bytes` of the result.
+    #[inline(always)]
+    pub(crate) fn once_for_all(&self, bytes: usize, work: impl FnOnce() -> u64) -> u64 {
+        let mut result = 0;
+        self.once(|| result = work());
         self.shuffle(result, bytes, self.lowest_active_lane())
     }
 }
@@ -133,10 +147,16 @@ impl Strategy for Block<'_> {
     /// One atomic serves all lanes, which must pass the same counter.
     #[inline(always)]
     fn fetch_incr<T: AtomicInt>(&self, counter: Sym<T>) -> T {
-        let add = Amo::new(AmoOp::Add, T::from_word(self.number_active_lanes().into()));
         let route = self.ctx.route(counter.offset(), self.ctx.my_pe());
-        let old = self.once(add.bytes, || route.fetch_alone(add, self.ctx.fetch_order));
-        T::from_word(old.wrapping_add(self.active_logical_lane_id().into()))
+        self.with_known_mask(
+            #[inline(always)]
+            |block| {
+                let add = Amo::new(AmoOp::Add, T::from_word(block.number_active_lanes().into()));
+                let old =
+                    block.once_for_all(add.bytes, || route.fetch_alone(add, self.ctx.fetch_order));
+                T::from_word(old.wrapping_add(block.active_logical_lane_id().into()))
+            },
+        )
     }
 }
 

@@ -37,7 +37,10 @@ pub(super) fn wave_size() -> u32 {
 
 #[inline(always)]
 pub(super) fn active_mask() -> LaneMask {
-    LaneMask(activemask().into())
+    let mask = activemask();
+    // SAFETY: the caller is active. Knowing so, LLVM does the mask's arithmetic in 32 bits.
+    unsafe { core::hint::assert_unchecked(mask != 0) };
+    LaneMask(mask.into())
 }
 
 #[inline(always)]

@@ -1,0 +1,114 @@
+// What the baselines share: checking CUDA calls, timing, and rows in the form of `rushmem bench --json`.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <cuda_runtime.h>
+
+#define CUDA(call)                                                                      \
+    do {                                                                                \
+        cudaError_t status = (call);                                                    \
+        if (status != cudaSuccess) {                                                    \
+            fprintf(stderr, "%s: %s\n", #call, cudaGetErrorString(status));             \
+            exit(1);                                                                    \
+        }                                                                               \
+    } while (0)
+
+struct Rounds {
+    uint32_t skip, timed;
+    __host__ __device__ uint32_t total() const { return skip + timed; }
+};
+
+struct Clock {
+    uint64_t start, end;
+};
+
+// The clock that rushmem's kernels read.
+__device__ inline uint64_t nanoseconds() {
+    uint64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)::"memory");
+    return now;
+}
+
+__device__ inline void stop_clock(Clock *clocks, uint64_t start) {
+    if (threadIdx.x == 0) clocks[blockIdx.x] = {start, nanoseconds()};
+}
+
+template <class T> std::vector<T> download(const T *source, size_t count) {
+    std::vector<T> values(count);
+    CUDA(cudaMemcpy(values.data(), source, count * sizeof(T), cudaMemcpyDefault));
+    return values;
+}
+
+template <class T> void fill(T *dest, size_t count, T value) {
+    std::vector<T> values(count, value);
+    CUDA(cudaMemcpy(dest, values.data(), count * sizeof(T), cudaMemcpyDefault));
+    CUDA(cudaDeviceSynchronize());
+}
+
+template <class T> bool all_are(const std::vector<T> &values, T expected) {
+    return std::all_of(values.begin(), values.end(), [&](T value) { return value == expected; });
+}
+
+// From the first workgroup's start to the last one's end.
+inline double span_seconds(const Clock *clocks, size_t count) {
+    uint64_t start = UINT64_MAX, end = 0;
+    for (Clock clock : download(clocks, count)) {
+        start = std::min(start, clock.start);
+        end = std::max(end, clock.end);
+    }
+    return (end - start) * 1e-9;
+}
+
+struct Trial {
+    double value;
+    bool verified;
+};
+
+// Prints the median of five trials. `parameters` is the inside of a JSON object.
+template <class Run>
+void row(const char *name, const std::string &parameters, const char *unit, Run run) {
+    std::vector<double> values;
+    bool verified = true;
+    for (int i = 0; i < 5; i++) {
+        Trial trial = run();
+        values.push_back(trial.value);
+        verified &= trial.verified;
+    }
+    std::sort(values.begin(), values.end());
+    printf("{\"name\":\"%s\",\"value\":%g,\"unit\":\"%s\",\"verified\":%s,%s}\n", name, values[2], unit,
+           verified ? "true" : "false", parameters.c_str());
+}
+
+// Two processes of `rushmem run`, which meet through files in a directory of their own.
+struct Meeting {
+    std::filesystem::path directory;
+    int pe = atoi(getenv("RUSHMEM_PE") ? getenv("RUSHMEM_PE") : "0");
+    int step = 0;
+
+    // Waits for the other PE and returns its value.
+    template <class T> T swap(T value) {
+        auto file = [&](int owner) { return directory / (std::to_string(step) + "." + std::to_string(owner)); };
+        auto draft = file(pe).concat(".draft");
+        std::ofstream(draft, std::ios::binary).write(reinterpret_cast<char *>(&value), sizeof value);
+        std::filesystem::rename(draft, file(pe));
+        while (!std::filesystem::exists(file(1 - pe))) std::this_thread::yield();
+        std::ifstream(file(1 - pe), std::ios::binary).read(reinterpret_cast<char *>(&value), sizeof value);
+        std::filesystem::remove(file(1 - pe));
+        step++;
+        return value;
+    }
+
+    void barrier() {
+        CUDA(cudaDeviceSynchronize());
+        swap('.');
+    }
+};

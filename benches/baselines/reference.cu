@@ -1,0 +1,226 @@
+// The reference kernels that communicate, in the same structure and with the same defaults and checks
+// as benches/kernels. Built once on NVSHMEM and once on bare instructions.
+#include <cooperative_groups.h>
+
+#include OPERATIONS
+
+namespace {
+
+constexpr size_t HEAP_BYTES = 1 << 20;
+constexpr Rounds PING_PONG{100, 2000}, AMO{20, 200}, BANDWIDTH{10, 10};
+constexpr uint32_t AMO_GROUPS = 64, AMO_THREADS = 256, BANDWIDTH_GROUPS = 4, BANDWIDTH_THREADS = 1024;
+
+struct Job {
+    Meeting meeting;
+    char *own, *peer;
+    Clock *clocks;
+    void *returned;
+
+    // Runs `start` on the first `pes` PEs, between barriers.
+    template <class Start> void launch(int pes, Start start) {
+        meeting.barrier();
+        if (meeting.pe < pes) start();
+        CUDA(cudaGetLastError());
+        meeting.barrier();
+    }
+
+    bool both(bool verified) { return meeting.swap(verified) && verified; }
+};
+
+std::string shape(uint32_t groups, uint32_t threads) {
+    return "\"workgroups\":" + std::to_string(groups) + ",\"threads\":" + std::to_string(threads);
+}
+
+std::string text(const char *name, const char *value) { return std::string(",\"") + name + "\":\"" + value + "\""; }
+
+__global__ void ping_pong(int32_t *own, int32_t *peer, int me, Rounds rounds, Clock *clocks) {
+    if (threadIdx.x == 0) {
+        uint64_t start = 0;
+        for (uint32_t round = 0; round < rounds.total(); round++) {
+            if (round == rounds.skip) start = nanoseconds();
+            if (me == 0) op_p(peer + blockIdx.x, round + 1, 1);
+            op_wait(own + blockIdx.x, round + 1);
+            if (me == 1) op_p(peer + blockIdx.x, round + 1, 0);
+        }
+        stop_clock(clocks, start);
+        op_quiet();
+    }
+}
+
+void run_ping_pong(Job &job) {
+    auto *own = reinterpret_cast<int32_t *>(job.own), *peer = reinterpret_cast<int32_t *>(job.peer);
+    row("ping-pong", shape(1, 32), "us", [&] {
+        fill(own, 1, 0);
+        job.launch(2, [&] { ping_pong<<<1, 32>>>(own, peer, job.meeting.pe, PING_PONG, job.clocks); });
+        bool verified = all_are(download(own, 1), int32_t(PING_PONG.total()));
+        return Trial{span_seconds(job.clocks, 1) * 1e6 / PING_PONG.timed, job.both(verified)};
+    });
+}
+
+enum class Amo { Fetch, Set, Swap };
+
+template <class T, Amo OPERATION>
+__global__ void amo(T *cells, T *returned, bool per_block, Rounds rounds, Clock *clocks) {
+    size_t first = per_block ? blockIdx.x : 0, step = per_block ? gridDim.x : 1;
+    size_t threads = size_t(gridDim.x) * blockDim.x, rank = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    uint64_t start = 0;
+    for (size_t round = 0; round < rounds.total(); round++) {
+        if (round == rounds.skip) {
+            __syncthreads();
+            start = nanoseconds();
+        }
+        T *cell = cells + first + round * step, *slot = returned + round * threads + rank;
+        if (OPERATION == Amo::Fetch) *slot = op_fetch(cell);
+        if (OPERATION == Amo::Set) op_set(cell, T(17));
+        if (OPERATION == Amo::Swap) *slot = op_swap(cell, T(threadIdx.x + 1));
+    }
+    __syncthreads();
+    if (threadIdx.x == 0) op_quiet();
+    __syncthreads();
+    stop_clock(clocks, start);
+}
+
+// For each cell, the values returned and the last are exactly the values written and the first 0.
+template <class T> bool swaps_add_up(const std::vector<T> &cells, const std::vector<T> &returned) {
+    size_t per_cell = returned.size() / cells.size();
+    for (size_t cell = 0; cell < cells.size(); cell++) {
+        std::vector<size_t> times(AMO_THREADS + 1), written(AMO_THREADS + 1, per_cell / AMO_THREADS);
+        written[0] = 1;
+        for (size_t i = 0; i <= per_cell; i++) {
+            size_t value = size_t(i < per_cell ? returned[cell * per_cell + i] : cells[cell]);
+            if (value > AMO_THREADS) return false;
+            times[value]++;
+        }
+        if (times != written || cells[cell] == 0) return false;
+    }
+    return true;
+}
+
+template <class T, Amo OPERATION> void run_amo(Job &job, bool per_block, const char *op, const char *type) {
+    constexpr size_t THREADS = AMO_GROUPS * AMO_THREADS, KEPT = THREADS * (AMO.skip + AMO.timed);
+    T *own = reinterpret_cast<T *>(job.own), *peer = reinterpret_cast<T *>(job.peer);
+    T *returned = static_cast<T *>(job.returned);
+    size_t count = AMO.total() * (per_block ? AMO_GROUPS : 1);
+    auto parameters = shape(AMO_GROUPS, AMO_THREADS) + text("addressing", per_block ? "per-block" : "per-grid") +
+                      text("op", op) + text("type", type);
+    row("amo", parameters, "Gop/s", [&] {
+        fill(own, count, T(0));
+        if (job.meeting.pe == 0 && OPERATION != Amo::Set) fill(returned, KEPT, T(65535));
+        job.launch(1, [&] {
+            amo<T, OPERATION><<<AMO_GROUPS, AMO_THREADS>>>(peer, returned, per_block, AMO, job.clocks);
+        });
+        bool verified = true;
+        if (job.meeting.pe == 0) {
+            auto cells = download(mapped(peer), count);
+            if (OPERATION == Amo::Fetch) verified = all_are(cells, T(0)) && all_are(download(returned, KEPT), T(0));
+            if (OPERATION == Amo::Set) verified = all_are(cells, T(17));
+            if (OPERATION == Amo::Swap) verified = swaps_add_up(cells, download(returned, KEPT));
+        }
+        return Trial{THREADS * AMO.timed / span_seconds(job.clocks, AMO_GROUPS) / 1e9, job.both(verified)};
+    });
+}
+
+template <Amo OPERATION> void run_amo_types(Job &job, bool per_block, const char *op) {
+    run_amo<float, OPERATION>(job, per_block, op, "f32");
+    run_amo<double, OPERATION>(job, per_block, op, "f64");
+    run_amo<int32_t, OPERATION>(job, per_block, op, "i32");
+    run_amo<int64_t, OPERATION>(job, per_block, op, "i64");
+    run_amo<uint32_t, OPERATION>(job, per_block, op, "u32");
+    run_amo<uint64_t, OPERATION>(job, per_block, op, "u64");
+}
+
+template <class Atomic>
+__global__ void __launch_bounds__(BANDWIDTH_THREADS) atomic_bw(uint64_t *cells, size_t count, Rounds rounds, Clock *clocks) {
+    size_t threads = size_t(gridDim.x) * blockDim.x, rank = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    uint64_t start = 0;
+    for (uint32_t i = 0; i < rounds.total(); i++) {
+        if (i == rounds.skip) start = nanoseconds();
+        for (size_t stride = 0; stride < count; stride += threads) {
+            if (stride + rank < count) Atomic::apply(cells + stride + rank, i);
+            __syncthreads();
+        }
+        cooperative_groups::this_grid().sync();
+    }
+    if (rank == 0) op_quiet();
+    stop_clock(clocks, start);
+}
+
+template <class Atomic> void run_atomic_bw(Job &job, size_t largest) {
+    auto *own = reinterpret_cast<uint64_t *>(job.own), *peer = reinterpret_cast<uint64_t *>(job.peer);
+    for (size_t bytes = 8; bytes <= largest; bytes *= 2) {
+        auto trial = [&](Rounds rounds) {
+            size_t count = bytes / 8;
+            void *arguments[] = {&peer, &count, &rounds, &job.clocks};
+            fill(own, count, Atomic::BEFORE);
+            job.launch(1, [&] {
+                CUDA(cudaLaunchCooperativeKernel((void *)atomic_bw<Atomic>, BANDWIDTH_GROUPS, BANDWIDTH_THREADS, arguments));
+            });
+            bool verified = job.meeting.pe == 0 || all_are(download(own, count), Atomic::after(rounds.total()));
+            return Trial{bytes * rounds.timed / span_seconds(job.clocks, BANDWIDTH_GROUPS) / 1e9, job.both(verified)};
+        };
+        bool single_round = trial({0, 1}).verified;
+        auto parameters = shape(BANDWIDTH_GROUPS, BANDWIDTH_THREADS) + text("op", Atomic::NAME) +
+                          ",\"bytes\":" + std::to_string(bytes);
+        row("atomic-bw", parameters, "GB/s", [&] {
+            Trial timed = trial(BANDWIDTH);
+            return Trial{timed.value, timed.verified && single_round};
+        });
+    }
+}
+
+constexpr uint64_t ONES = UINT64_MAX;
+
+// The name, the call in iteration i, and a cell before and after n iterations.
+#define EVERY_ATOMIC(X)                                  \
+    X(inc, (cell), 0, n)                                 \
+    X(fetch_inc, (cell), 0, n)                           \
+    X(add, (cell, 1), 0, n)                              \
+    X(fetch_add, (cell, 1), 0, n)                        \
+    X(and, (cell, ONES << (i + 1)), ONES, ONES << n)     \
+    X(fetch_and, (cell, ONES << (i + 1)), ONES, ONES << n) \
+    X(or, (cell, ONES << i), 0, ONES)                    \
+    X(fetch_or, (cell, ONES << i), 0, ONES)              \
+    X(xor, (cell, 1), 0, n % 2)                          \
+    X(fetch_xor, (cell, 1), 0, n % 2)                    \
+    X(swap, (cell, i + 1), 0, n)                         \
+    X(set, (cell, i + 1), 0, n)                          \
+    X(compare_swap, (cell, i, i + 1), 0, n)
+
+#define DEFINE(name, arguments, before, afterwards)                                  \
+    struct Atomic_##name {                                                           \
+        static constexpr const char *NAME = #name;                                   \
+        static constexpr uint64_t BEFORE = before;                                   \
+        static uint64_t after(uint64_t n) { return afterwards; }                     \
+        __device__ static void apply(uint64_t *cell, uint64_t i) { op_##name arguments; } \
+    };
+EVERY_ATOMIC(DEFINE)
+
+}  // namespace
+
+int main(int argc, char **argv) {
+    if (argc != 3) {
+        fprintf(stderr, "usage: rushmem run -n 2 %s EMPTY_DIRECTORY LARGEST_BUFFER_BYTES\n", argv[0]);
+        return 2;
+    }
+    Job job{{argv[1]}};
+    size_t largest = strtoull(argv[2], nullptr, 10);
+    int gpus;
+    CUDA(cudaGetDeviceCount(&gpus));
+    CUDA(cudaSetDevice(job.meeting.pe % gpus));
+    if (job.meeting.pe != 0 && !freopen("/dev/null", "w", stdout)) return 1;
+    std::tie(job.own, job.peer) = start(job.meeting, std::max(HEAP_BYTES, largest));
+    CUDA(cudaMalloc(&job.clocks, AMO_GROUPS * sizeof(Clock)));
+    CUDA(cudaMalloc(&job.returned, size_t(8) * AMO_GROUPS * AMO_THREADS * AMO.total()));
+
+    run_ping_pong(job);
+    for (bool per_block : {true, false}) {
+        run_amo_types<Amo::Fetch>(job, per_block, "fetch");
+        run_amo_types<Amo::Set>(job, per_block, "set");
+        run_amo_types<Amo::Swap>(job, per_block, "swap");
+    }
+#define RUN(name, ...) run_atomic_bw<Atomic_##name>(job, largest);
+    EVERY_ATOMIC(RUN)
+
+    job.meeting.barrier();
+    finish();
+}

@@ -1,0 +1,54 @@
+// The operations of the reference kernels as bare system-scoped instructions on a mapped peer, with
+// no library and no checks.
+#pragma once
+
+#include <cuda/atomic>
+
+#include "harness.cuh"
+
+// Returns this PE's buffer and the address that the operations below take for the peer's.
+inline std::pair<char *, char *> start(Meeting &meeting, size_t bytes) {
+    void *own, *peer;
+    cudaIpcMemHandle_t handle;
+    CUDA(cudaMalloc(&own, bytes));
+    CUDA(cudaIpcGetMemHandle(&handle, own));
+    CUDA(cudaIpcOpenMemHandle(&peer, meeting.swap(handle), cudaIpcMemLazyEnablePeerAccess));
+    return {static_cast<char *>(own), static_cast<char *>(peer)};
+}
+
+// PE 1's object, for the host to check.
+template <class T> T *mapped(T *object) { return object; }
+
+inline void finish() {}
+
+#define OP __device__ __forceinline__
+
+constexpr auto RELAXED = cuda::memory_order_relaxed;
+
+template <class T> OP auto word(T *cell) { return cuda::atomic_ref<T, cuda::thread_scope_system>(*cell); }
+OP unsigned long long *wide(uint64_t *cell) { return reinterpret_cast<unsigned long long *>(cell); }
+
+OP void op_quiet() { __threadfence_system(); }
+OP void op_p(int32_t *cell, int32_t value, int) { word(cell).store(value, RELAXED); }
+OP void op_wait(int32_t *cell, int32_t value) {
+    while (word(cell).load(RELAXED) != value) {}
+}
+
+template <class T> OP T op_fetch(T *cell) { return word(cell).load(RELAXED); }
+template <class T> OP void op_set(T *cell, T value) { word(cell).store(value, RELAXED); }
+template <class T> OP T op_swap(T *cell, T value) { return word(cell).exchange(value, RELAXED); }
+OP uint64_t op_swap(uint64_t *cell, uint64_t value) { return atomicExch_system(wide(cell), value); }
+
+#define READ_MODIFY_WRITE(name, Name)                                                           \
+    OP void op_##name(uint64_t *cell, uint64_t value) { atomic##Name##_system(wide(cell), value); } \
+    OP void op_fetch_##name(uint64_t *cell, uint64_t value) { op_##name(cell, value); }
+READ_MODIFY_WRITE(add, Add)
+READ_MODIFY_WRITE(and, And)
+READ_MODIFY_WRITE(or, Or)
+READ_MODIFY_WRITE(xor, Xor)
+
+OP void op_inc(uint64_t *cell) { op_add(cell, 1); }
+OP void op_fetch_inc(uint64_t *cell) { op_add(cell, 1); }
+OP void op_compare_swap(uint64_t *cell, uint64_t expected, uint64_t value) {
+    atomicCAS_system(wide(cell), expected, value);
+}

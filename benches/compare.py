@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""Runs the reference kernels on rushmem, NVSHMEM and raw CUDA, and prints Markdown tables."""
+
+import argparse
+import importlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SIDES = ("rushmem", "nvshmem", "raw")
+KEY_FIELDS = ("name", "addressing", "op", "type", "bytes")
+
+Key = tuple[str, ...]
+Figures = dict[str, float]
+
+
+def commands(options: argparse.Namespace, meeting: str) -> dict[str, list[str]]:
+    size = str(options.max_size)
+    run = [options.rushmem, "run", "-n", "2"]
+    bench = [options.rushmem, "bench", "ping-pong", "amo", "atomic-bw", "--device", "cuda"]
+    baselines = {s: [*run, f"{options.baselines}/reference-{s}", meeting, size] for s in SIDES[1:]}
+    return {"rushmem": [*bench, "--json", "--max-size", size], **baselines}
+
+
+def nvshmem_environment(nvshmem: str) -> dict[str, str]:
+    """Two PEs on one machine need no network transport, and meet over loopback."""
+    libraries = filter(None, [f"{nvshmem}/lib", os.environ.get("LD_LIBRARY_PATH")])
+    return os.environ | {
+        "LD_LIBRARY_PATH": ":".join(libraries),
+        "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo",
+        "NVSHMEM_REMOTE_TRANSPORT": "none",
+        "NVSHMEM_DISABLE_NCCL": "1",
+    }
+
+
+def measure(options: argparse.Namespace) -> dict[Key, Figures]:
+    """Alternates the sides, and returns each row's median for each."""
+    values: dict[Key, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    environment = nvshmem_environment(options.nvshmem)
+    with tempfile.TemporaryDirectory() as meeting:
+        for side, command in [*commands(options, meeting).items()] * options.passes:
+            output = subprocess.check_output(command, env=environment, text=True, timeout=600)
+            for row in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
+                if not row["verified"]:
+                    sys.exit(f"{side} gave a wrong result: {row}")
+                values[tuple(str(row.get(f, "")) for f in KEY_FIELDS)][side].append(row["value"])
+    return {key: {s: statistics.median(row[s]) for s in SIDES} for key, row in values.items()}
+
+
+def speedup(key: Key, row: Figures, other: str) -> float:
+    ratio = row["rushmem"] / row[other]
+    return 1 / ratio if key[0] == "ping-pong" else ratio
+
+
+def span(values: Iterable[float], digits: str) -> str:
+    ordered = sorted(values)
+    low, high = format(ordered[0], digits), format(ordered[-1], digits)
+    return low if low == high else f"{low} to {high}"
+
+
+def table(title: str, rows: dict[Key, Figures], name: str, by: tuple[str, ...]) -> None:
+    groups: dict[str, dict[Key, Figures]] = defaultdict(dict)
+    for key, row in rows.items():
+        if key[0] == name:
+            groups[" ".join(key[KEY_FIELDS.index(field)] for field in by)][key] = row
+    print(f"\n| {title} | rushmem | NVSHMEM | Raw | Times NVSHMEM | Times raw |\n{'|---' * 6}|")
+    for label, group in groups.items():
+        figures = [span((row[side] for row in group.values()), ".3g") for side in SIDES]
+        ratios = [span((speedup(*item, s) for item in group.items()), ".2f") for s in SIDES[1:]]
+        print("|", " | ".join([label, *figures, *ratios]), "|")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rushmem", default=str(ROOT / "target/release/rushmem"))
+    parser.add_argument("--baselines", default=str(ROOT / "target/baselines"))
+    parser.add_argument("--nvshmem", help="directory with lib/ (default: the Python package's)")
+    parser.add_argument("--max-size", type=int, default=65536, help="for atomic-bw, in bytes")
+    parser.add_argument("--passes", type=int, default=3, help="runs of each side")
+    parser.add_argument("--json", type=Path, help="also write every row here")
+    options = parser.parse_args()
+    options.nvshmem = options.nvshmem or importlib.import_module("nvidia.nvshmem").__path__[0]
+
+    rows = measure(options)
+    if options.json:
+        lines = (json.dumps(dict(zip(KEY_FIELDS, key, strict=True)) | rows[key]) for key in rows)
+        options.json.write_text("\n".join(lines) + "\n")
+    table("Round trip, µs", rows, "ping-pong", ("name",))
+    table("amo, Gop/s, over six types", rows, "amo", ("addressing", "op"))
+    table("atomic-bw, GB/s, by bytes, over 13 operations", rows, "atomic-bw", ("bytes",))
+    largest = {key: row for key, row in rows.items() if key[-1] == str(options.max_size)}
+    table(f"atomic-bw, GB/s, at {options.max_size} bytes", largest, "atomic-bw", ("op",))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+//! Kernels that are wrong on purpose.
+
+use rushmem_core::{Block, Cmp, Ctx, KernelArg, Strategy, SymSlice, kernel};
+
+#[derive(Clone, Copy, KernelArg)]
+#[repr(u32)]
+pub enum Mistake {
+    NoSuchPe,
+    OutsideHeap,
+    PastTheEnd,
+    Misaligned,
+    ShortBuffer,
+    InactiveLane,
+    GridBarrier,
+    Panic,
+    /// Not a fault, but it never ends.
+    WaitForGood,
+}
+
+/// The last thread of PE 0 makes the mistake, while every other thread waits for it.
+#[kernel]
+pub fn misuse(shmem: Ctx, mistake: Mistake, cells: SymSlice<u64>) {
+    let grid = shmem.grid();
+    if shmem.my_pe() == 0 && grid.rank() == grid.size() - 1 {
+        let own = shmem.local(cells).as_ptr();
+        match mistake {
+            Mistake::NoSuchPe => shmem.p(cells.at(0), 1, shmem.n_pes() + 5),
+            Mistake::OutsideHeap => {
+                shmem.p(shmem.symmetric(own.wrapping_add(1 << 37), 1).at(0), 1, 1)
+            }
+            Mistake::PastTheEnd => shmem.p(cells.at(cells.len()), 1, 1),
+            Mistake::Misaligned => shmem.inc(shmem.symmetric(own.wrapping_byte_add(4), 1).at(0), 1),
+            Mistake::ShortBuffer => shmem.put(cells.slice(..1), cells, 1),
+            Mistake::InactiveLane => drop(Block::new(&shmem).broadcast(1, 3)),
+            Mistake::GridBarrier => grid.sync_threads(),
+            Mistake::Panic => panic!("on purpose"),
+            Mistake::WaitForGood => {}
+        }
+    }
+    if shmem.thread_index() == 0 {
+        shmem.wait_until(cells.at(0), Cmp::Eq, 99);
+    }
+}
+
+/// Takes other parameters than the reference kernel of the same name.
+#[kernel]
+pub fn tickets(_: Ctx, _other: u64) {}

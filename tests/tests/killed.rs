@@ -1,0 +1,82 @@
+//! Whichever process of a job is killed, all others end, and nothing is left.
+
+use std::fs;
+use std::process::Command;
+
+use rushmem_tests::{Running, wait_for};
+use rustix::process::{Pid, Signal, kill_process};
+
+/// A job whose PEs wait for good, and their process ids.
+fn stuck_job() -> (Running, [u32; 2]) {
+    let job = Running::start(Command::new(env!("CARGO_BIN_EXE_scenario")).arg("wait-for-good"));
+    let mut lines = [job.line(), job.line()];
+    lines.sort();
+    (job, lines.map(|line| line[2..].parse().unwrap()))
+}
+
+fn kill(process: u32, signal: Signal) {
+    kill_process(Pid::from_raw(process as i32).unwrap(), signal).unwrap();
+}
+
+fn is_gone(process: u32) -> bool {
+    !fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+#[test]
+fn a_killed_pe_is_named() {
+    let (job, pes) = stuck_job();
+    kill(pes[1], Signal::KILL);
+    let ended = job.end();
+    // A GPU process can take longer to yield its status than the launcher waits for it.
+    match ended.status {
+        Some(137) => ended.assert(137, &["PE 1 was killed by SIGKILL"]),
+        _ => ended.assert(1, &["PE 1 died without finalizing"]),
+    }
+    assert!(is_gone(pes[0]));
+}
+
+#[test]
+fn a_signal_to_the_launcher_ends_the_pes() {
+    let (job, pes) = stuck_job();
+    kill(job.id(), Signal::TERM);
+    job.end().assert(143, &["the launcher got SIGTERM"]);
+    assert!(pes.into_iter().all(is_gone));
+}
+
+#[test]
+fn a_killed_launcher_takes_the_pes_with_it() {
+    let (job, pes) = stuck_job();
+    kill(job.id(), Signal::KILL);
+    wait_for("the PEs to end", || pes.into_iter().all(is_gone));
+}
+
+#[test]
+fn a_job_has_no_network_socket_and_no_named_file() {
+    let (job, pes) = stuck_job();
+    let tables = ["tcp", "tcp6", "udp", "udp6"]
+        .map(|table| fs::read_to_string(format!("/proc/net/{table}")));
+    let network: Vec<&str> = tables
+        .iter()
+        .flatten()
+        .flat_map(|t| t.lines().filter_map(|l| l.split_whitespace().nth(9)))
+        .collect();
+    let mut sockets = 0;
+    for process in [job.id(), pes[0], pes[1]] {
+        for descriptor in fs::read_dir(format!("/proc/{process}/fd")).unwrap() {
+            let Ok(target) = fs::read_link(descriptor.unwrap().path()) else {
+                continue;
+            };
+            if let Some(inode) = target.to_str().unwrap().strip_prefix("socket:[") {
+                assert!(
+                    !network.contains(&inode.trim_end_matches(']')),
+                    "{target:?}"
+                );
+                sockets += 1;
+            }
+        }
+        let maps = fs::read_to_string(format!("/proc/{process}/maps")).unwrap();
+        let named = |line: &&str| line.contains("/dev/shm/") && line.contains("rushmem");
+        assert_eq!(maps.lines().find(named), None);
+    }
+    assert!(sockets >= 5, "the hub's socket and both ends of two links");
+}
