@@ -13,5 +13,5 @@ $(OUT)/%-raw: %.cu with_raw.cuh harness.cuh
 
 $(OUT)/%-nvshmem: %.cu with_nvshmem.cuh harness.cuh
 	mkdir -p $(OUT)
-	$(NVCC) $(FLAGS) -DOPERATIONS='"with_nvshmem.cuh"' -rdc=true -I$(NVSHMEM)/include $< -o $@ \
-		-L$(NVSHMEM)/lib -lnvshmem_device -Xlinker -l:libnvshmem_host.so.3
+	$(NVCC) $(FLAGS) -DOPERATIONS='"with_nvshmem.cuh"' -rdc=true "-I$(NVSHMEM)/include" $< -o $@ \
+		"-L$(NVSHMEM)/lib" -lnvshmem_device -Xlinker -l:libnvshmem_host.so.3

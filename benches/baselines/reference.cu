@@ -33,15 +33,25 @@ std::string shape(uint32_t groups, uint32_t threads) {
 
 std::string text(const char *name, const char *value) { return std::string(",\"") + name + "\":\"" + value + "\""; }
 
+__device__ __forceinline__ void rally(int32_t *own, int32_t *peer, int me, int32_t ball, int32_t last) {
+    if (me == 0) {
+        while (ball++ < last) {
+            op_p(peer, ball, 1);
+            op_wait(own, ball);
+        }
+    } else {
+        while (ball++ < last) {
+            op_wait(own, ball);
+            op_p(peer, ball, 0);
+        }
+    }
+}
+
 __global__ void ping_pong(int32_t *own, int32_t *peer, int me, Rounds rounds, Clock *clocks) {
     if (threadIdx.x == 0) {
-        uint64_t start = 0;
-        for (uint32_t round = 0; round < rounds.total(); round++) {
-            if (round == rounds.skip) start = nanoseconds();
-            if (me == 0) op_p(peer + blockIdx.x, round + 1, 1);
-            op_wait(own + blockIdx.x, round + 1);
-            if (me == 1) op_p(peer + blockIdx.x, round + 1, 0);
-        }
+        rally(own + blockIdx.x, peer + blockIdx.x, me, 0, rounds.skip);
+        uint64_t start = nanoseconds();
+        rally(own + blockIdx.x, peer + blockIdx.x, me, rounds.skip, rounds.total());
         stop_clock(clocks, start);
         op_quiet();
     }
@@ -57,6 +67,8 @@ void run_ping_pong(Job &job) {
     });
 }
 
+constexpr size_t BATCH = 8;
+
 enum class Amo { Fetch, Set, Swap };
 
 template <class T, Amo OPERATION>
@@ -64,15 +76,28 @@ __global__ void amo(T *cells, T *returned, bool per_block, Rounds rounds, Clock 
     size_t first = per_block ? blockIdx.x : 0, step = per_block ? gridDim.x : 1;
     size_t threads = size_t(gridDim.x) * blockDim.x, rank = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
     uint64_t start = 0;
-    for (size_t round = 0; round < rounds.total(); round++) {
-        if (round == rounds.skip) {
-            __syncthreads();
-            start = nanoseconds();
+    auto atomic = [&](size_t round) {
+        T *cell = cells + first + round * step;
+        if (OPERATION == Amo::Fetch) return op_fetch(cell);
+        if (OPERATION == Amo::Swap) return op_swap(cell, T(threadIdx.x + 1));
+        op_set(cell, T(17));
+        return T(0);
+    };
+    auto keep = [&](size_t round, T value) {
+        if (OPERATION != Amo::Set) returned[round * threads + rank] = value;
+    };
+    size_t round = 0;
+    for (size_t end : {size_t(rounds.skip), size_t(rounds.total())}) {
+        __syncthreads();
+        start = nanoseconds();
+        for (; round + BATCH <= end; round += BATCH) {
+            T results[BATCH];
+#pragma unroll
+            for (size_t i = 0; i < BATCH; i++) results[i] = atomic(round + i);
+#pragma unroll
+            for (size_t i = 0; i < BATCH; i++) keep(round + i, results[i]);
         }
-        T *cell = cells + first + round * step, *slot = returned + round * threads + rank;
-        if (OPERATION == Amo::Fetch) *slot = op_fetch(cell);
-        if (OPERATION == Amo::Set) op_set(cell, T(17));
-        if (OPERATION == Amo::Swap) *slot = op_swap(cell, T(threadIdx.x + 1));
+        for (; round < end; round++) keep(round, atomic(round));
     }
     __syncthreads();
     if (threadIdx.x == 0) op_quiet();
@@ -132,11 +157,16 @@ template <Amo OPERATION> void run_amo_types(Job &job, bool per_block, const char
 template <class Atomic>
 __global__ void __launch_bounds__(BANDWIDTH_THREADS) atomic_bw(uint64_t *cells, size_t count, Rounds rounds, Clock *clocks) {
     size_t threads = size_t(gridDim.x) * blockDim.x, rank = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    size_t strides = count / threads, rest = count % threads;
     uint64_t start = 0;
     for (uint32_t i = 0; i < rounds.total(); i++) {
         if (i == rounds.skip) start = nanoseconds();
-        for (size_t stride = 0; stride < count; stride += threads) {
-            if (stride + rank < count) Atomic::apply(cells + stride + rank, i);
+        for (size_t stride = 0; stride < strides; stride++) {
+            Atomic::apply(cells + stride * threads + rank, i);
+            __syncthreads();
+        }
+        if (rest > 0) {
+            if (rank < rest) Atomic::apply(cells + strides * threads + rank, i);
             __syncthreads();
         }
         cooperative_groups::this_grid().sync();

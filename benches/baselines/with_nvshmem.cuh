@@ -35,11 +35,18 @@ OP void op_wait(int32_t *cell, int32_t value) { nvshmem_int32_wait_until(cell, N
     OP void op_set(T *cell, T value) { nvshmem_##name##_atomic_set(cell, value, 1); }           \
     OP T op_swap(T *cell, T value) { return nvshmem_##name##_atomic_swap(cell, value, 1); }
 EVERY_TYPE(float, float)
-EVERY_TYPE(double, double)
 EVERY_TYPE(int32_t, int32)
 EVERY_TYPE(int64_t, int64)
 EVERY_TYPE(uint32_t, uint32)
 EVERY_TYPE(uint64_t, uint64)
+
+// NVSHMEM 3.4.5's swap of a double returns the old bits converted as if they were an integer, which
+// fails the check. Its 64-bit integer swap is the same instruction.
+OP double op_fetch(double *cell) { return nvshmem_double_atomic_fetch(cell, 1); }
+OP void op_set(double *cell, double value) { nvshmem_double_atomic_set(cell, value, 1); }
+OP double op_swap(double *cell, double value) {
+    return __longlong_as_double(op_swap(reinterpret_cast<int64_t *>(cell), int64_t(__double_as_longlong(value))));
+}
 
 #define READ_MODIFY_WRITE(name)                                                                 \
     OP void op_##name(uint64_t *cell, uint64_t value) { nvshmem_uint64_atomic_##name(cell, value, 1); } \

@@ -15,25 +15,20 @@ const WHAT: &str = "assembling the AMD support code with rustc's LLVM";
 
 pub(crate) fn assemble(sysroot: &Path, ir: &str, output: &Path) -> Result<(), Error> {
     let libraries = sysroot.join("lib");
-    let driver = fs::read_dir(&libraries)
+    let library = fs::read_dir(&libraries)
         .map_err(Error::file(&libraries))?
         .flatten()
-        .find(|entry| {
-            entry
-                .file_name()
-                .as_bytes()
-                .starts_with(b"librustc_driver-")
-        })
-        .ok_or_else(|| Error::tool(WHAT, "the toolchain has no librustc_driver"))?;
+        .find(|entry| entry.file_name().as_bytes().starts_with(b"libLLVM.so."))
+        .ok_or_else(|| Error::tool(WHAT, "the toolchain has no libLLVM; use one from rustup"))?;
     let output = CString::new(output.as_os_str().as_bytes()).map_err(|e| Error::tool(WHAT, e))?;
-    write(&driver.path(), ir, &output).map_err(|error| Error::tool(WHAT, error))
+    write(&library.path(), ir, &output).map_err(|error| Error::tool(WHAT, error))
 }
 
-fn write(driver: &Path, ir: &str, output: &CStr) -> Result<(), Box<dyn std::error::Error>> {
-    // SAFETY: the driver links LLVM, whose stable C interface has these signatures. The parser
+fn write(library: &Path, ir: &str, output: &CStr) -> Result<(), Box<dyn std::error::Error>> {
+    // SAFETY: the library is LLVM, whose stable C interface has these signatures. The parser
     // takes the buffer, and the context owns the module. The library stays loaded for good.
     unsafe {
-        let llvm = Box::leak(Box::new(Library::new(driver)?));
+        let llvm = Box::leak(Box::new(Library::new(library)?));
         let create = llvm.get::<unsafe extern "C" fn() -> Handle>("LLVMContextCreate")?;
         let dispose = llvm.get::<unsafe extern "C" fn(Handle)>("LLVMContextDispose")?;
         let buffer = llvm.get::<unsafe extern "C" fn(*const u8, usize, *const c_char) -> Handle>(

@@ -90,10 +90,7 @@ impl KernelCrate {
     /// A cargo `subcommand` such as `clippy`, set up for this crate on `target`.
     pub fn cargo(&self, subcommand: &str, target: &Target, directory: &Path) -> Command {
         let directory = directory.join(target.chip());
-        let flags = format!(
-            "-Ctarget-cpu={}\x1f--cfg=rushmem_panic_handler",
-            target.chip()
-        );
+        let flags = target.rustc_flags().join("\x1f");
         let mut cargo = cargo();
         cargo
             // The GPU targets' intrinsics and `build-std` are unstable.
@@ -145,17 +142,25 @@ impl KernelCrate {
         }
         let what = format!("compiling `{}` for {}", self.package, target.chip());
         let messages = output(&mut cargo, &what)?;
-        let library = last_artifact(&messages).ok_or_else(|| Error::tool(&what, "no output"))?;
-        let sources = sources(&library.with_extension("d"))?;
-        let path = if *target == Target::Ptx { ptx } else { library };
+        let name = library_name(&messages).ok_or_else(|| Error::tool(&what, "no output"))?;
+        let (path, rule) = match target {
+            Target::Ptx => (ptx, format!("lib{name}.d")),
+            Target::Amd(_) => (products.join(format!("{name}.elf")), format!("{name}.d")),
+            Target::AmdAssembly(_) => (
+                products.join(format!("deps/{name}.elf.lto.s")),
+                format!("{name}.d"),
+            ),
+        };
+        let sources = sources(&products.join(rule))?;
         Ok(Image { path, sources })
     }
 }
 
-fn last_artifact(messages: &str) -> Option<PathBuf> {
+/// The name of the last library that cargo's messages speak of.
+fn library_name(messages: &str) -> Option<String> {
     messages.lines().rev().find_map(|line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        Some(message.get("filenames")?.get(0)?.as_str()?.into())
+        Some(message.pointer("/target/name")?.as_str()?.to_owned())
     })
 }
 

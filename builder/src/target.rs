@@ -35,6 +35,23 @@ impl Target {
         }
     }
 
+    /// rustc does not know that GPU code is convergent. Left alone, it and LLVM copy a shuffle or a
+    /// barrier into both arms of an earlier branch, which is slow on NVIDIA and wrong on AMD. Only
+    /// AMD gets the remedy for LLVM, because that also keeps some loops from being unrolled.
+    pub(crate) fn rustc_flags(&self) -> Vec<String> {
+        let mut flags = vec![
+            format!("-Ctarget-cpu={}", self.chip()),
+            "--cfg=rushmem_panic_handler".to_owned(),
+            "-Zmir-enable-passes=-JumpThreading".to_owned(),
+        ];
+        flags.push(match self {
+            // ptxas reduces the strength of loops itself; LLVM's attempt only makes registers spill.
+            Self::Ptx => "-Cllvm-args=-disable-lsr".to_owned(),
+            _ => "-Cllvm-args=-force-attribute=convergent".to_owned(),
+        });
+        flags
+    }
+
     pub(crate) fn chip(&self) -> &str {
         match self {
             Self::Ptx => "sm_75",

@@ -71,9 +71,7 @@ impl Ctx<'_> {
     #[inline(always)]
     #[track_caller]
     pub fn set<T: Atomic>(&self, cell: Sym<T>, value: T, pe: u32) {
-        // The hardware already merges a wave's stores.
-        let route = self.route(cell.offset(), pe);
-        route.update_alone(Amo::new(AmoOp::Swap, value));
+        self.update(cell, Amo::new(AmoOp::Swap, value), pe);
     }
 
     /// Atomically writes `cell` on `pe`, and returns the old value.
@@ -119,7 +117,7 @@ impl Ctx<'_> {
     fn update<T: Atomic>(&self, cell: Sym<T>, amo: Amo, pe: u32) {
         match self.route(cell.offset(), pe) {
             // SAFETY: a symmetric element is an aligned part of the heap.
-            Route::Mapped(address) => unsafe { combine::update(self, address, amo) },
+            Route::Mapped(at) => _ = unsafe { combine::apply(self.lane, at, amo, None) },
             Route::Remote(remote) => remote.update(amo),
         }
     }
@@ -130,7 +128,9 @@ impl Ctx<'_> {
         self.lane.share_time();
         T::from_word(match self.route(cell.offset(), pe) {
             // SAFETY: a symmetric element is an aligned part of the heap.
-            Route::Mapped(at) => unsafe { combine::fetch(self, at, amo, self.fetch_order) },
+            Route::Mapped(at) => unsafe {
+                combine::apply(self.lane, at, amo, Some(self.fetch_order))
+            },
             Route::Remote(remote) => remote.fetch(amo),
         })
     }

@@ -3,110 +3,186 @@
 //! The memory system applies atomics on one cell one at a time, so this is worth up to a factor of
 //! the wave size. Each lane gets what it would have got had the lanes gone in order, with nothing
 //! in between.
+//!
+//! Two cases are inlined, closures and all, so that the kind of atomic stays a constant: scattered
+//! lanes, and a whole wave that needs no scan. All others share one function, which keeps kernels
+//! small.
 
-use crate::arch::{self, Order};
+use crate::arch::{self, Lane, Order};
+use crate::lanes::Lanes;
 use crate::transport::{Amo, AmoOp};
-use crate::{Block, Ctx, Strategy};
 
-/// Applies `amo` at `address` and returns the old value.
+/// Fewer lanes are served sooner by the memory system than by the shuffles of the shared function.
+const FEWEST_LANES: u32 = 4;
+
+/// A mapped, aligned cell, and how its old value is wanted, if at all.
+#[derive(Clone, Copy)]
+struct Aim {
+    address: usize,
+    fetch: Option<Order>,
+}
+
+/// Applies `amo` at `address`. With a `fetch` order, it returns the old value.
 ///
 /// # Safety
 /// The cell is mapped and aligned.
 #[inline(always)]
 #[track_caller]
-pub(crate) unsafe fn fetch(ctx: &Ctx, address: usize, amo: Amo, order: Order) -> u64 {
-    // SAFETY: the caller's promise.
-    let issue = |amo: Amo| unsafe { arch::fetch(address, amo, order) };
-    // The hardware already merges a wave's loads.
-    if amo.op == AmoOp::Fetch || is_scattered(ctx, address) {
-        return issue(amo);
+pub(crate) unsafe fn apply(lane: Lane, address: usize, amo: Amo, fetch: Option<Order>) -> u64 {
+    let aim = Aim { address, fetch };
+    // The hardware already merges a wave's loads and stores.
+    let is_plain = amo.op == AmoOp::Fetch || (amo.op == AmoOp::Swap && fetch.is_none());
+    if is_plain || lane.is_host_thread() || is_scattered(lane, address) {
+        return aim.issue(amo);
     }
-    Block::new(ctx).with_known_mask(
+    let lanes = Lanes::active(lane, 2);
+    if lanes.mask.count() < FEWEST_LANES {
+        return aim.issue(amo);
+    }
+    if let Some(wave) = lanes.whole_wave() {
+        if !on_one_cell(wave, aim, amo) {
+            return aim.issue(amo);
+        }
+        if amo.op == AmoOp::Swap {
+            return together(
+                wave,
+                aim,
+                amo,
+                previous(wave, amo.operand, amo.bytes),
+                amo.operand,
+            );
+        }
+        if amo.op != AmoOp::CompareSwap && wave.is_uniform(amo.operand, amo.bytes) {
+            let below = wave.below().count();
+            return together(
+                wave,
+                aim,
+                amo,
+                repeated(amo, below),
+                repeated(amo, below + 1),
+            );
+        }
+    }
+    in_general(
+        lanes,
+        address,
+        fetch,
+        amo.op,
+        amo.bytes,
+        amo.operand,
+        amo.compare,
+    )
+}
+
+/// Takes scalars, which travel in registers.
+#[inline(never)]
+fn in_general(
+    lanes: Lanes,
+    address: usize,
+    fetch: Option<Order>,
+    op: AmoOp,
+    bytes: usize,
+    operand: u64,
+    compare: u64,
+) -> u64 {
+    let (aim, amo) = (
+        Aim { address, fetch },
+        Amo {
+            op,
+            bytes,
+            operand,
+            compare,
+        },
+    );
+    lanes.specialise(
         #[inline(always)]
-        |block| match amo.op {
-            _ if !on_one_cell(block, address, amo, Some(order)) => issue(amo),
-            AmoOp::CompareSwap => compare_swap(block, amo, issue),
+        |lanes| match op {
+            _ if !on_one_cell(lanes, aim, amo) => aim.issue(amo),
+            AmoOp::CompareSwap => compare_swap(lanes, aim, amo),
             _ => {
-                let (earlier, all) = scan(block, amo);
-                let old = block.once_for_all(amo.bytes, || issue(with_operand(amo, all)));
-                let mine = with_operand(amo, earlier).result(old);
-                if block.is_lowest_active_lane() {
-                    old
-                } else {
-                    mine
+                let through_me = scan(lanes, amo);
+                together(
+                    lanes,
+                    aim,
+                    amo,
+                    previous(lanes, through_me, bytes),
+                    through_me,
+                )
+            }
+        },
+    )
+}
+
+impl Aim {
+    #[inline(always)]
+    fn issue(self, amo: Amo) -> u64 {
+        // SAFETY: an `Aim` is made only of what the caller of `apply` has vouched for.
+        unsafe {
+            match self.fetch {
+                Some(order) => arch::fetch(self.address, amo, order),
+                None => {
+                    arch::update(self.address, amo);
+                    0
                 }
             }
-        },
-    )
+        }
+    }
 }
 
-/// Applies an add, and, or or xor at `address`.
-///
-/// # Safety
-/// The cell is mapped and aligned.
+/// Whether there is plainly nothing to combine: lanes whose addresses differ in one bit of a hash
+/// differ. This vote is all that scattered atomics pay. A shuffle would queue behind the atomics
+/// of other waves and cost a quarter of the rate, and `match.all` half.
 #[inline(always)]
 #[track_caller]
-pub(crate) unsafe fn update(ctx: &Ctx, address: usize, amo: Amo) {
-    // SAFETY: the caller's promise.
-    let issue = |amo: Amo| unsafe { arch::update(address, amo) };
-    if is_scattered(ctx, address) {
-        return issue(amo);
-    }
-    Block::new(ctx).with_known_mask(
-        #[inline(always)]
-        |block| {
-            if !on_one_cell(block, address, amo, None) {
-                return issue(amo);
-            }
-            let (_, all) = scan(block, amo);
-            block.once(|| issue(with_operand(amo, all)));
-        },
-    )
-}
-
-/// The first lane's outcome settles it for all that expect anything else.
-#[inline(always)]
-fn compare_swap(block: &Block, amo: Amo, issue: impl Fn(Amo) -> u64) -> u64 {
-    let mut old = 0;
-    let settled = block.once_for_all(amo.bytes, || {
-        old = issue(amo);
-        amo.result(old)
-    });
-    match block.is_lowest_active_lane() {
-        true => old,
-        false if settled == amo.compare => issue(amo),
-        false => settled,
-    }
-}
-
-/// Whether there is plainly nothing to combine. This is all that scattered atomics pay: a shuffle
-/// and a vote, where `match.all` would halve their rate.
-///
-/// The block is used for nothing else, so that ptxas can see that its mask is uniform.
-#[inline(always)]
-#[track_caller]
-fn is_scattered(ctx: &Ctx, address: usize) -> bool {
-    if ctx.lane.is_host_thread() {
-        return true;
-    }
-    let block = Block::new(ctx);
-    !is_uniform(&block, (address as u32).into(), 4) || block.number_active_lanes() == 1
+fn is_scattered(lane: Lane, address: usize) -> bool {
+    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+    let bit = (address as u32).wrapping_mul(GOLDEN_RATIO) >> 31 == 1;
+    // A mask that is used for nothing else lets ptxas see that it is uniform.
+    !lane.agree(Lanes::active(lane, 1).mask, bit)
 }
 
 /// Whether all lanes do the same thing to the same cell.
 #[inline(always)]
-fn on_one_cell(block: &Block, address: usize, amo: Amo, fetch: Option<Order>) -> bool {
+fn on_one_cell(lanes: Lanes, aim: Aim, amo: Amo) -> bool {
     // Lanes can share an instruction while they differ in values that are not constants. No
     // address reaches bit 57, which leaves seven bits for those.
-    let mode = fetch.map_or(0, |order| 1 + order as u64);
+    let mode = aim.fetch.map_or(0, |order| 1 + order as u64);
     let kind = (amo.op as u64) << 3 | mode << 1 | u64::from(amo.bytes == 8);
-    is_uniform(block, address as u64 | kind << 57, 8)
+    lanes.is_uniform(aim.address as u64 | kind << 57, 8)
 }
 
-/// Finding the highest lane is one instruction, and the lowest two.
+/// Issues the one atomic. `earlier` is the operand that has the effect of all lanes below the
+/// caller, and `through_me` the one that includes the caller.
 #[inline(always)]
-fn is_uniform(block: &Block, word: u64, bytes: usize) -> bool {
-    block.all(block.shuffle(word, bytes, block.mask().highest()) == word)
+fn together(lanes: Lanes, aim: Aim, amo: Amo, earlier: u64, through_me: u64) -> u64 {
+    let old = lanes.once(
+        #[inline(always)]
+        || aim.issue(with_operand(amo, through_me)),
+    );
+    if aim.fetch.is_none() {
+        return 0;
+    }
+    let old = lanes.actors(old, amo.bytes);
+    if lanes.below().is_empty() {
+        old
+    } else {
+        with_operand(amo, earlier).result(old)
+    }
+}
+
+/// One lane goes first, which settles it for all that expect anything but what it leaves.
+#[inline(always)]
+fn compare_swap(lanes: Lanes, aim: Aim, amo: Amo) -> u64 {
+    let old = lanes.once(
+        #[inline(always)]
+        || aim.issue(amo),
+    );
+    let left = lanes.actors(amo.result(old), amo.bytes);
+    match lanes.acts() {
+        true => old,
+        false if left == amo.compare => aim.issue(amo),
+        false => left,
+    }
 }
 
 #[inline(always)]
@@ -114,37 +190,42 @@ fn with_operand(amo: Amo, operand: u64) -> Amo {
     Amo { operand, ..amo }
 }
 
-/// The one operand that has the effect of all lanes below the caller (meaningless in the lowest),
-/// and the one that has the effect of all lanes.
+/// The next lane down, or the caller if it is the lowest.
 #[inline(always)]
-fn scan(block: &Block, amo: Amo) -> (u64, u64) {
-    let (mask, me) = (block.mask(), block.lane_id());
-    let below = mask.below(me);
-    let previous = if below.is_empty() {
-        me
+fn lane_below(lanes: Lanes) -> u32 {
+    let below = lanes.below();
+    if below.is_empty() {
+        lanes.lane.lane_id()
     } else {
         below.highest()
-    };
-    let mut through_me = amo.operand;
-    if amo.op != AmoOp::Swap {
-        if is_uniform(block, amo.operand, amo.bytes) {
-            return (repeated(amo, below.count()), repeated(amo, mask.count()));
-        }
-        // Each step doubles the lanes covered. Lanes follow links, since the mask may have holes.
-        let (mut link, mut covered) = (previous, 1);
-        while covered < mask.count() {
-            let before = block.shuffle(through_me, amo.bytes, link);
-            if covered <= below.count() {
-                through_me = with_operand(amo, through_me).result(before);
-            }
-            link = block.shuffle(link.into(), 4, link) as u32;
-            covered *= 2;
-        }
     }
-    (
-        block.shuffle(through_me, amo.bytes, previous),
-        block.shuffle(through_me, amo.bytes, mask.highest()),
-    )
+}
+
+#[inline(always)]
+fn previous(lanes: Lanes, word: u64, bytes: usize) -> u64 {
+    lanes.shuffle(word, bytes, lane_below(lanes))
+}
+
+/// The one operand that has the effect of the caller and all lanes below it.
+#[inline(always)]
+fn scan(lanes: Lanes, amo: Amo) -> u64 {
+    let rank = lanes.below().count();
+    if amo.op == AmoOp::Swap {
+        return amo.operand;
+    } else if lanes.is_uniform(amo.operand, amo.bytes) {
+        return repeated(amo, rank + 1);
+    }
+    // Each step doubles the lanes covered. Lanes follow links, since the mask may have holes.
+    let (mut through_me, mut link, mut covered) = (amo.operand, lane_below(lanes), 1);
+    while covered < lanes.mask.count() {
+        let before = lanes.shuffle(through_me, amo.bytes, link);
+        if covered <= rank {
+            through_me = with_operand(amo, through_me).result(before);
+        }
+        link = lanes.shuffle(link.into(), 4, link) as u32;
+        covered *= 2;
+    }
+    through_me
 }
 
 /// The operand that has the effect of applying `amo` `times` times, for `times` of at least 1.

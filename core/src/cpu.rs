@@ -59,10 +59,13 @@ pub struct SimThread<'a> {
     pub scheduler: &'a dyn Scheduler,
 }
 
+/// A place in a kernel: a call in the user's source, and a step within it.
+pub type Site = (&'static Location<'static>, u8);
+
 /// The points at which a simulated thread depends on others.
 pub trait Scheduler {
     /// Returns the lanes of the wave that reached `site` together.
-    fn converge(&self, site: &'static Location<'static>) -> LaneMask;
+    fn converge(&self, site: Site) -> LaneMask;
     /// Waits for all lanes of `mask`, each of which offers a `value`.
     fn exchange(&self, mask: LaneMask, value: u64, from: u32) -> Exchange;
     /// Waits for the workgroup, and returns how many threads passed `true`.

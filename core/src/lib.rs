@@ -49,6 +49,7 @@ mod element;
 mod error;
 pub mod fault;
 mod group;
+mod lanes;
 mod mask;
 mod matrix;
 mod order;

@@ -34,8 +34,27 @@ impl<'a, T: Pod> Matrix<'a, T> {
     #[track_caller]
     pub fn row(self, row: usize) -> SymSlice<'a, T> {
         require(row < self.rows, Cause::Index, [row, self.rows]);
-        let start = row * self.columns;
-        self.elements.slice(start..start + self.columns)
+        self.rows(row, 1).elements
+    }
+
+    /// `count` rows from `first` on, checked once for all. Rows out of range end the job.
+    #[inline(always)]
+    #[track_caller]
+    pub fn rows(self, first: usize, count: usize) -> Self {
+        let inside = count <= self.rows && first <= self.rows - count;
+        require(
+            inside,
+            Cause::Range,
+            [first, first.wrapping_add(count), self.rows],
+        );
+        let start = self.elements.offset() + first * self.columns * size_of::<T>();
+        // SAFETY: `new` has checked that all rows are within `elements`.
+        let elements = unsafe { SymSlice::from_offset(start, count * self.columns) };
+        Self {
+            elements,
+            rows: count,
+            ..self
+        }
     }
 
     /// One element. An index out of range ends the job.

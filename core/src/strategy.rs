@@ -2,6 +2,7 @@
 
 use crate::arch::{self, Order};
 use crate::fault::{Cause, require};
+use crate::lanes::Lanes;
 use crate::transport::{Amo, AmoOp};
 use crate::{AtomicInt, Ctx, LaneMask, Scalar, Sym};
 
@@ -61,7 +62,7 @@ pub trait Strategy {
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
     ctx: Ctx<'a>,
-    mask: LaneMask,
+    lanes: Lanes<'a>,
 }
 
 impl<'a> Block<'a> {
@@ -71,66 +72,33 @@ impl<'a> Block<'a> {
     pub fn new(ctx: &Ctx<'a>) -> Self {
         Self {
             ctx: *ctx,
-            mask: ctx.lane.active_mask(),
+            lanes: Lanes::active(ctx.lane, 0),
         }
     }
 
     /// The lanes that pass `true`.
     #[inline(always)]
     pub fn ballot(&self, predicate: bool) -> LaneMask {
-        self.ctx.lane.ballot(self.mask, predicate)
+        self.ctx.lane.ballot(self.mask(), predicate)
     }
 
     /// Whether all lanes pass `true`.
     #[inline(always)]
     pub fn all(&self, predicate: bool) -> bool {
-        self.ctx.lane.all(self.mask, predicate)
+        self.ctx.lane.all(self.mask(), predicate)
     }
 
     /// Waits for all lanes. What each wrote before is then visible to all of them.
     #[inline(always)]
     pub fn sync(&self) {
-        self.ctx.lane.sync_wave(self.mask);
-    }
-
-    #[inline(always)]
-    pub(crate) fn shuffle(&self, word: u64, bytes: usize, from: u32) -> u64 {
-        self.ctx.lane.shuffle(self.mask, word, bytes, from)
-    }
-
-    /// Runs `work` on this block, as a separate copy with a constant mask if that is faster.
-    #[inline(always)]
-    pub(crate) fn with_known_mask<R>(&self, work: impl Fn(&Self) -> R) -> R {
-        match arch::FAST_MASK {
-            Some(mask) if mask == self.mask => work(&Self { mask, ..*self }),
-            _ => work(self),
-        }
-    }
-
-    /// Runs `work` in the lowest lane, after all that the others did before and before all that
-    /// they do next.
-    #[inline(always)]
-    pub(crate) fn once(&self, work: impl FnOnce()) {
-        self.sync();
-        if self.is_lowest_active_lane() {
-            work();
-        }
-        self.sync();
-    }
-
-    /// Like `once`, and gives every lane the low `bytes` of the result.
-    #[inline(always)]
-    pub(crate) fn once_for_all(&self, bytes: usize, work: impl FnOnce() -> u64) -> u64 {
-        let mut result = 0;
-        self.once(|| result = work());
-        self.shuffle(result, bytes, self.lowest_active_lane())
+        self.lanes.sync();
     }
 }
 
 impl Strategy for Block<'_> {
     #[inline(always)]
     fn mask(&self) -> LaneMask {
-        self.mask
+        self.lanes.mask
     }
 
     #[inline(always)]
@@ -140,23 +108,27 @@ impl Strategy for Block<'_> {
 
     #[inline(always)]
     fn broadcast<T: Scalar>(&self, value: T, lane: u32) -> T {
-        require_active(self.mask, lane);
-        T::from_word(self.shuffle(value.to_word(), size_of::<T>(), lane))
+        require_active(self.mask(), lane);
+        T::from_word(self.lanes.shuffle(value.to_word(), size_of::<T>(), lane))
     }
 
     /// One atomic serves all lanes, which must pass the same counter.
     #[inline(always)]
     fn fetch_incr<T: AtomicInt>(&self, counter: Sym<T>) -> T {
         let route = self.ctx.route(counter.offset(), self.ctx.my_pe());
-        self.with_known_mask(
+        T::from_word(self.lanes.specialise(
             #[inline(always)]
-            |block| {
-                let add = Amo::new(AmoOp::Add, T::from_word(block.number_active_lanes().into()));
-                let old =
-                    block.once_for_all(add.bytes, || route.fetch_alone(add, self.ctx.fetch_order));
-                T::from_word(old.wrapping_add(block.active_logical_lane_id().into()))
+            |lanes| {
+                let add = Amo::new(AmoOp::Add, T::from_word(lanes.mask.count().into()));
+                let old = lanes.once(
+                    #[inline(always)]
+                    || route.fetch_alone(add, self.ctx.fetch_order),
+                );
+                lanes
+                    .actors(old, add.bytes)
+                    .wrapping_add(lanes.below().count().into())
             },
-        )
+        ))
     }
 }
 

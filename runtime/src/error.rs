@@ -105,6 +105,7 @@ impl From<BackendError> for Error {
 /// `main` prints the errors that it returns with `Debug`, so that is the message too.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        // In one piece, so that the messages of several PEs do not mix.
+        f.write_str(&self.to_string())
     }
 }

@@ -19,8 +19,13 @@ use signal_hook::low_level::signal_name;
 use crate::backends::GpuSharing;
 use crate::{Config, Error, Setting};
 
-/// How long a PE whose socket has closed may take to yield its exit status, which says more.
-const STATUS_PATIENCE: Duration = Duration::from_millis(30);
+/// How long a PE that has begun to end may take to yield its exit status, which says more, before
+/// it is named without.
+const NAMING_PATIENCE: Duration = Duration::from_millis(30);
+
+/// How much longer the job's own status waits for it. A GPU driver holds it back for some 200 ms,
+/// and a wrapper script may for good.
+const STATUS_PATIENCE: Duration = Duration::from_millis(500);
 
 /// How long PEs get to act on a signal that is passed on to them.
 const SIGNAL_PATIENCE: Duration = Duration::from_secs(1);
@@ -44,7 +49,7 @@ pub struct Outcome {
 
 enum Event {
     Exited(u32),
-    /// A PE's socket closed before it finalized.
+    /// A PE began to end before it finalized.
     Lost(u32),
     Signal(i32),
 }
@@ -80,8 +85,8 @@ impl Launcher {
         self
     }
 
-    /// Runs the job to its end. If it fails, `report` hears why before the other PEs are killed.
-    pub fn run(&self, report: impl FnOnce(&str)) -> Result<Outcome, Error> {
+    /// Runs the job to its end. If it fails, `report` hears why at once, before the clean-up.
+    pub fn run(&self, report: impl Fn(&str)) -> Result<Outcome, Error> {
         if !(1..=Self::MOST_PES).contains(&self.pes) {
             let (pes, most) = (self.pes, Self::MOST_PES);
             return Err(Error::Invalid(format!(
@@ -105,10 +110,10 @@ impl Launcher {
                 .map_err(Error::system(what))?;
         }
         let outcome = pes
-            .supervise(&hub, &inbox)
+            .supervise(&hub, &inbox, &report)
             .map_err(Error::system("wait for the PEs"))?;
         outcome.failure.as_deref().map(report);
-        pes.signal(Signal::KILL);
+        pes.signal(Signal::KILL, None);
         // Ends PEs that run under a wrapper too, without waiting for the wrappers to be gone.
         drop(hub);
         Ok(outcome)
@@ -180,59 +185,81 @@ impl Processes {
         Ok(())
     }
 
-    fn signal(&self, signal: Signal) {
-        for child in self.0.iter().flatten() {
-            let _ = kill_process(Pid::from_child(child), signal);
+    fn signal(&self, signal: Signal, spared: Option<u32>) {
+        for (_, child) in (0..).zip(&self.0).filter(|&(pe, _)| Some(pe) != spared) {
+            child
+                .as_ref()
+                .map(|child| kill_process(Pid::from_child(child), signal));
         }
     }
 
+    fn reap(&mut self, pe: u32, hub: &Hub) -> io::Result<Option<Outcome>> {
+        let status = self.0[pe as usize]
+            .take()
+            .map(|mut child| child.wait())
+            .transpose()?;
+        Ok(status.and_then(|status| Outcome::of_exit(pe, status, hub.is_active(pe))))
+    }
+
     /// Returns when all PEs have exited, or when the job must end.
-    fn supervise(&mut self, hub: &Hub, inbox: &Receiver<Event>) -> io::Result<Outcome> {
-        // What ends the job at the deadline, unless something more telling comes first.
-        let mut pending: Option<(Instant, Outcome)> = None;
-        let mut signalled = false;
+    fn supervise(
+        &mut self,
+        hub: &Hub,
+        inbox: &Receiver<Event>,
+        report: &dyn Fn(&str),
+    ) -> io::Result<Outcome> {
         while self.0.iter().any(Option::is_some) {
-            let patience = pending
-                .as_ref()
-                .map(|(at, _)| at.saturating_duration_since(Instant::now()));
-            match inbox.recv_timeout(patience.unwrap_or(Duration::MAX)) {
-                Ok(Event::Exited(pe)) => {
-                    let Some(mut child) = self.0[pe as usize].take() else {
-                        continue;
+            match inbox.recv().map_err(io::Error::other)? {
+                Event::Exited(pe) => match self.reap(pe, hub)? {
+                    Some(failure) => return Ok(failure),
+                    None => hub.retire(pe),
+                },
+                Event::Lost(lost) => {
+                    self.signal(Signal::KILL, Some(lost));
+                    let exits_within = |patience| exits(inbox, patience).any(|pe| pe == lost);
+                    let exited = exits_within(NAMING_PATIENCE) || {
+                        report(&format!("PE {lost} is dying"));
+                        exits_within(STATUS_PATIENCE)
                     };
-                    match Outcome::of_exit(pe, child.wait()?, hub.is_active(pe)) {
-                        Some(failure) if !signalled => return Ok(failure),
-                        _ => hub.retire(pe),
-                    }
+                    let told = if exited { self.reap(lost, hub)? } else { None };
+                    return Ok(told.unwrap_or(Outcome::failed(
+                        1,
+                        format!("PE {lost} ended without finalizing"),
+                    )));
                 }
-                Ok(Event::Lost(pe)) => {
-                    let lost = Outcome::failed(1, format!("PE {pe} died without finalizing"));
-                    pending.get_or_insert((Instant::now() + STATUS_PATIENCE, lost));
+                Event::Signal(number) => {
+                    Signal::from_named_raw(number).inspect(|&signal| self.signal(signal, None));
+                    exits(inbox, SIGNAL_PATIENCE)
+                        .take(self.0.iter().flatten().count())
+                        .for_each(drop);
+                    return Ok(Outcome::of_signal("the launcher got", number));
                 }
-                Ok(Event::Signal(number)) if !signalled => {
-                    Signal::from_named_raw(number).inspect(|&signal| self.signal(signal));
-                    pending = Some((
-                        Instant::now() + SIGNAL_PATIENCE,
-                        Outcome::of_signal("the launcher got", number),
-                    ));
-                    signalled = true;
-                }
-                Ok(Event::Signal(_)) | Err(_) => break,
             }
         }
-        Ok(pending.map_or(
-            Outcome {
-                status: 0,
-                failure: None,
-            },
-            |(_, outcome)| outcome,
-        ))
+        Ok(Outcome {
+            status: 0,
+            failure: None,
+        })
     }
+}
+
+/// The PEs that exit within `patience` from now.
+fn exits(inbox: &Receiver<Event>, patience: Duration) -> impl Iterator<Item = u32> {
+    let deadline = Instant::now() + patience;
+    let next = move || {
+        inbox
+            .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            .ok()
+    };
+    std::iter::from_fn(next).filter_map(|event| match event {
+        Event::Exited(pe) => Some(pe),
+        Event::Lost(_) | Event::Signal(_) => None,
+    })
 }
 
 impl Drop for Processes {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
+        self.signal(Signal::KILL, None);
         for child in self.0.iter_mut().flatten() {
             let _ = child.wait();
         }

@@ -1,6 +1,7 @@
 //! Queues of work for the device.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rushmem_core::Call;
 use rushmem_core::device::{
@@ -15,6 +16,8 @@ use crate::{Error, Job, Module};
 const DEFAULT: usize = 0;
 /// The stream for the runtime's own work, which must not wait behind a user's kernel.
 const SERVICE: usize = 1;
+
+const BYSTANDER_PATIENCE: Duration = Duration::from_millis(250);
 
 /// A job's streams. Each has the grid barrier of its index.
 pub(crate) struct Streams {
@@ -163,7 +166,13 @@ impl Stream<'_> {
     /// Waits for all work queued so far.
     pub fn synchronize(&self) -> Result<(), Error> {
         // SAFETY: the device's own stream.
-        Ok(unsafe { self.job.open.device.synchronize(self.id()) }?)
+        let outcome = unsafe { self.job.open.device.synchronize(self.id()) };
+        // When a process dies under MPS, the kernels of all others on its GPU fail too. The launcher
+        // is about to end this PE and name the right one, so the side effect goes unreported.
+        outcome.map_err(|error| {
+            self.job.link.wait_for_hangup(BYSTANDER_PATIENCE);
+            error.into()
+        })
     }
 }
 

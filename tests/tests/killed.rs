@@ -27,11 +27,14 @@ fn a_killed_pe_is_named() {
     let (job, pes) = stuck_job();
     kill(pes[1], Signal::KILL);
     let ended = job.end();
-    // A GPU process can take longer to yield its status than the launcher waits for it.
-    match ended.status {
-        Some(137) => ended.assert(137, &["PE 1 was killed by SIGKILL"]),
-        _ => ended.assert(1, &["PE 1 died without finalizing"]),
-    }
+    ended.assert(137, &["PE 1 was killed by SIGKILL"]);
+    assert!(
+        ended
+            .errors
+            .lines()
+            .all(|line| line.starts_with("launcher: PE 1 ")),
+        "{ended:?}"
+    );
     assert!(is_gone(pes[0]));
 }
 

@@ -11,8 +11,8 @@ use std::time::Duration;
 use constant_time_eq::constant_time_eq;
 use rustix::net::{Shutdown, shutdown, sockopt};
 
-use crate::Ticket;
 use crate::wire::{self, Hello, Request, Response, VERSION};
+use crate::{Ticket, pulse};
 
 /// A socket in the abstract namespace that admits only processes of the same user that hold the
 /// job's secret, one for each PE. Dropping it disconnects them all.
@@ -57,7 +57,7 @@ fn random_text() -> io::Result<String> {
 }
 
 impl Hub {
-    /// Opens a hub for `pes` PEs. `on_lost` hears of each that disconnects without finalizing.
+    /// Opens a hub for `pes` PEs. `on_lost` hears, at least once, of each that ends without finalizing.
     pub fn open(pes: u32, on_lost: impl Fn(u32) + Send + Sync + 'static) -> io::Result<Self> {
         let name = format!("rushmem-{}", random_text()?);
         let listener = Arc::new(UnixListener::bind_addr(&SocketAddr::from_abstract_name(
@@ -150,21 +150,30 @@ impl Shared {
         Ok(())
     }
 
-    fn serve(&self, socket: &Arc<UnixStream>) -> io::Result<()> {
+    fn serve(self: &Arc<Self>, socket: &Arc<UnixStream>) -> io::Result<()> {
         socket.set_read_timeout(Some(Duration::from_secs(60)))?;
-        let (hello, _) = wire::receive::<Hello>(socket, Hello::MOST_BYTES)?;
+        let (hello, pulse) = wire::receive::<Hello>(socket, Hello::MOST_BYTES)?;
         socket.set_read_timeout(None)?;
         if let Err(reason) = self.admit(&hello, socket) {
             return wire::send(socket, &Response::Err(reason), None);
         }
-        let ended = self.answer(hello.pe as usize, socket);
-        let mut table = self.lock();
-        let seat = &mut table.seats[hello.pe as usize];
-        seat.socket = None;
-        if seat.active {
-            (self.on_lost)(hello.pe);
-        }
+        let (hub, pe) = (self.clone(), hello.pe);
+        let ended = thread::Builder::new()
+            .spawn(move || {
+                pulse
+                    .map(pulse::wait_for_end)
+                    .map(|end| end.map(|()| hub.notice_loss(pe)))
+            })
+            .and_then(|_| self.answer(pe as usize, socket));
+        self.notice_loss(pe);
+        self.lock().seats[pe as usize].socket = None;
         ended
+    }
+
+    fn notice_loss(&self, pe: u32) {
+        if self.lock().seats[pe as usize].active {
+            (self.on_lost)(pe);
+        }
     }
 
     fn admit(&self, hello: &Hello, socket: &Arc<UnixStream>) -> Result<(), String> {
@@ -257,5 +266,26 @@ impl Table {
         ));
         self.arrived = 0;
         self.round += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_mismatch_names_both_versions() {
+        let hub = Hub::open(1, drop).unwrap();
+        let hello = Hello {
+            version: "9.8.7".to_owned(),
+            secret: hub.shared.secret.clone(),
+            pe: 0,
+        };
+        let socket = Arc::new(UnixStream::pair().unwrap().0);
+        let refusal = hub.shared.admit(&hello, &socket).unwrap_err();
+        assert!(
+            refusal.contains("9.8.7") && refusal.contains(VERSION),
+            "{refusal}"
+        );
     }
 }

@@ -10,6 +10,7 @@ mod heaps;
 mod hub;
 mod link;
 mod memfd;
+mod pulse;
 mod transport;
 mod wire;
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::str::FromStr;
@@ -100,7 +100,7 @@ impl Link {
                 secret,
                 pe,
             },
-            None,
+            Some(crate::pulse::start()?.as_fd()),
         )?;
         Ok(link)
     }

@@ -1,12 +1,11 @@
 //! One simulated thread, as a coroutine.
 
 use std::cell::Cell;
-use std::panic::Location;
 use std::sync::Mutex;
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
-use rushmem_core::cpu::{Exchange, Scheduler, SimThread};
+use rushmem_core::cpu::{Exchange, Scheduler, SimThread, Site};
 use rushmem_core::fault::{self, Position};
 use rushmem_core::{Ctx, LaneMask};
 
@@ -30,7 +29,7 @@ pub fn running_thread() -> Option<Position> {
 /// Why a lane stopped.
 #[derive(Clone, Copy)]
 pub(crate) enum Stop {
-    Converge(&'static Location<'static>),
+    Converge(Site),
     Exchange {
         mask: LaneMask,
         value: u64,
@@ -164,7 +163,7 @@ struct Suspender<'a> {
 }
 
 impl Scheduler for Suspender<'_> {
-    fn converge(&self, site: &'static Location<'static>) -> LaneMask {
+    fn converge(&self, site: Site) -> LaneMask {
         self.yielder.suspend(Stop::Converge(site)).nonzero
     }
 

@@ -1,9 +1,7 @@
 //! The lanes of one wave: who runs next, and who has converged.
 
-use std::panic::Location;
-
 use rushmem_core::LaneMask;
-use rushmem_core::cpu::Exchange;
+use rushmem_core::cpu::{Exchange, Site};
 use rushmem_core::fault::Position;
 
 use crate::grid::Run;
@@ -128,7 +126,7 @@ impl Wave {
             _ => None,
         };
         // Most lanes share one `Location`, which saves comparing file names.
-        let same = |a: &Location, b: &Location| std::ptr::eq(a, b) || a == b;
+        let same = |a: Site, b: Site| a.1 == b.1 && (std::ptr::eq(a.0, b.0) || a.0 == b.0);
         let sites = LaneMask(self.converging).lanes().filter_map(site);
         let Some(earliest) = sites.reduce(|a, b| if same(a, b) { a } else { a.min(b) }) else {
             return;

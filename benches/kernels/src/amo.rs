@@ -1,6 +1,8 @@
 //! Many threads doing atomics on few cells.
 
-use rushmem_core::{Atomic, Ctx, CtxOptions, KernelArg, SymSlice, kernel};
+use core::ops::Range;
+
+use rushmem_core::{Atomic, Ctx, CtxOptions, KernelArg, Matrix, Sym, SymSlice, kernel};
 
 use crate::{Clocks, Rounds, stop_clock};
 
@@ -70,11 +72,14 @@ pub fn amo(shmem: Ctx, job: Job, cells: SymSlice<u64>, returned: SymSlice<u64>, 
     let Ok(ctx) = shmem.workgroup().create_ctx(CtxOptions::PRIVATE) else {
         panic!("a private context was refused");
     };
-    let start =
-        with_amo_type!(job.cell_type, T => play::<T>(&ctx, job, cells.cast(), returned.cast()));
+    let start = with_amo_type!(job.cell_type, T => play::<T>(&ctx.unordered(), job, cells.cast(), returned.cast()));
     ctx.destroy();
     stop_clock(&shmem, clocks, start);
 }
+
+/// Rounds that a thread issues before it stores their results. Swaps gain nothing from it, since a
+/// combined one needs its result at once.
+const BATCH: usize = 8;
 
 #[inline(always)]
 fn play<T: Atomic + From<u16>>(
@@ -83,27 +88,67 @@ fn play<T: Atomic + From<u16>>(
     cells: SymSlice<T>,
     returned: SymSlice<T>,
 ) -> u64 {
-    let (returned, grid, pe) = (ctx.local(returned), ctx.grid(), job.target);
-    let mine = T::from(ctx.thread_index() as u16 + 1);
-    let (first, step) = match job.per_block {
+    let (pe, mine) = (job.target, T::from(ctx.thread_index() as u16 + 1));
+    let (skip, total) = (job.rounds.skip as usize, job.rounds.total() as usize);
+    let (column, columns) = match job.per_block {
         true => (ctx.workgroup_index(), ctx.workgroup_count()),
         false => (0, 1),
     };
+    let cells = Matrix::new(cells, total, columns);
+    let board = Board {
+        ctx,
+        cells,
+        column,
+        returned: Matrix::new(returned, total, ctx.grid().size()),
+    };
     let mut start = 0;
-    for round in 0..job.rounds.total() as usize {
-        if round == job.rounds.skip as usize {
-            ctx.workgroup().sync_threads();
-            start = ctx.clock();
-        }
-        let (cell, slot) = (
-            cells.at(first + round * step),
-            round * grid.size() + grid.rank(),
-        );
+    for phase in 0..2 {
+        let rounds = if phase == 0 { 0..skip } else { skip..total };
+        ctx.workgroup().sync_threads();
+        start = ctx.clock();
         match job.op {
-            Op::Fetch => returned.set(slot, ctx.fetch(cell, pe)),
-            Op::Set => ctx.set(cell, T::from(SET_VALUE), pe),
-            Op::Swap => returned.set(slot, ctx.swap(cell, mine, pe)),
+            Op::Fetch => board.play::<BATCH>(rounds, |cell| Some(ctx.fetch(cell, pe))),
+            Op::Swap => board.play::<1>(rounds, |cell| Some(ctx.swap(cell, mine, pe))),
+            Op::Set => board.play::<BATCH>(rounds, |cell| {
+                ctx.set(cell, T::from(SET_VALUE), pe);
+                None
+            }),
         }
     }
     start
+}
+
+/// Both matrices have a row for each round.
+struct Board<'a, T> {
+    ctx: &'a Ctx<'a>,
+    cells: Matrix<'a, T>,
+    column: usize,
+    returned: Matrix<'a, T>,
+}
+
+impl<T: Atomic> Board<'_, T> {
+    #[inline(always)]
+    fn play<const N: usize>(&self, mut rounds: Range<usize>, atomic: impl Fn(Sym<T>) -> Option<T>) {
+        while N > 1 && rounds.len() >= N {
+            self.batch::<N>(rounds.start, &atomic);
+            rounds.start += N;
+        }
+        rounds.for_each(|round| self.batch::<1>(round, &atomic));
+    }
+
+    #[inline(always)]
+    fn batch<const N: usize>(&self, first: usize, atomic: &impl Fn(Sym<T>) -> Option<T>) {
+        let (cells, returned) = (self.cells.rows(first, N), self.returned.rows(first, N));
+        let mut results = [None; N];
+        for (round, result) in results.iter_mut().enumerate() {
+            *result = atomic(cells.at(round, self.column));
+        }
+        for (round, result) in results.iter().enumerate() {
+            result.inspect(|&value| {
+                self.ctx
+                    .local(returned.row(round))
+                    .set(self.ctx.grid().rank(), value)
+            });
+        }
+    }
 }

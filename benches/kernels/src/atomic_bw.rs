@@ -88,14 +88,22 @@ fn sweep(
         if iteration == job.rounds.skip {
             start = shmem.clock();
         }
-        let mut stride = 0;
-        while stride < cells.len() {
-            let index = stride + grid.rank();
-            if index < cells.len() {
-                atomic(shmem, cells.at(index), iteration, job.target);
+        let mut left = cells;
+        while left.len() >= grid.size() {
+            atomic(
+                shmem,
+                left.slice(..grid.size()).at(grid.rank()),
+                iteration,
+                job.target,
+            );
+            left = left.slice(grid.size()..);
+            shmem.workgroup().sync_threads();
+        }
+        if !left.is_empty() {
+            if grid.rank() < left.len() {
+                atomic(shmem, left.at(grid.rank()), iteration, job.target);
             }
             shmem.workgroup().sync_threads();
-            stride += grid.size();
         }
         grid.sync_threads();
     }

@@ -1,6 +1,6 @@
 //! Round trips of one integer between two PEs.
 
-use rushmem_core::{Cmp, Ctx, CtxOptions, SymSlice, kernel};
+use rushmem_core::{Cmp, Ctx, CtxOptions, Sym, SymSlice, kernel};
 
 use crate::{Clocks, Rounds, stop_clock};
 
@@ -19,23 +19,28 @@ pub fn ping_pong(
         return shmem.inc(refusals.at(0), shmem.my_pe());
     };
     if ctx.thread_index() == 0 {
-        let (cell, serves) = (cells.at(ctx.workgroup_index()), ctx.my_pe() == 0);
-        let peer = u32::from(serves);
-        let mut start = 0;
-        for round in 0..rounds.total() {
-            if round == rounds.skip {
-                start = ctx.clock();
-            }
-            let ball = round as i32 + 1;
-            if serves {
-                ctx.p(cell, ball, peer);
-            }
-            ctx.wait_until(cell, Cmp::Eq, ball);
-            if !serves {
-                ctx.p(cell, ball, peer);
-            }
-        }
+        let cell = cells.at(ctx.workgroup_index());
+        rally(&ctx, cell, 0, rounds.skip as i32);
+        let start = ctx.clock();
+        rally(&ctx, cell, rounds.skip as i32, rounds.total() as i32);
         stop_clock(&ctx, clocks, start);
     }
     ctx.destroy();
+}
+
+#[inline(always)]
+fn rally(ctx: &Ctx, cell: Sym<i32>, mut ball: i32, last: i32) {
+    if ctx.my_pe() == 0 {
+        while ball < last {
+            ball += 1;
+            ctx.p(cell, ball, 1);
+            ctx.wait_until(cell, Cmp::Eq, ball);
+        }
+    } else {
+        while ball < last {
+            ball += 1;
+            ctx.wait_until(cell, Cmp::Eq, ball);
+            ctx.p(cell, ball, 0);
+        }
+    }
 }

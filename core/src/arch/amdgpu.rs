@@ -62,6 +62,11 @@ pub(super) fn all(mask: LaneMask, predicate: bool) -> bool {
 }
 
 #[inline(always)]
+pub(super) fn agree(mask: LaneMask, predicate: bool) -> bool {
+    all(mask, predicate) | all(mask, !predicate)
+}
+
+#[inline(always)]
 pub(super) fn shuffle(_mask: LaneMask, value: u32, from: u32) -> u32 {
     // SAFETY: the instruction touches no memory; it addresses lanes in steps of four bytes.
     unsafe { amdgpu::ds_bpermute(from * 4, value) }

@@ -55,9 +55,9 @@ impl<'a> Lane<'a> {
     /// The lanes that are at the caller's place in the program together.
     #[inline]
     #[track_caller]
-    pub(crate) fn active_mask(self) -> LaneMask {
+    pub(crate) fn active_mask(self, step: u8) -> LaneMask {
         match self.sim {
-            Some(thread) => thread.scheduler.converge(Location::caller()),
+            Some(thread) => thread.scheduler.converge((Location::caller(), step)),
             None => LaneMask::first(1),
         }
     }
@@ -73,6 +73,13 @@ impl<'a> Lane<'a> {
     #[inline]
     pub(crate) fn all(self, mask: LaneMask, predicate: bool) -> bool {
         self.ballot(mask, predicate) == mask
+    }
+
+    /// Whether all lanes pass the same.
+    #[inline]
+    pub(crate) fn agree(self, mask: LaneMask, predicate: bool) -> bool {
+        let votes = self.ballot(mask, predicate);
+        votes.is_empty() || votes == mask
     }
 
     /// The low `bytes` of lane `from`'s `value`.

@@ -31,9 +31,9 @@ impl<'a> Lane<'a> {
         workgroup_count() -> u32;
         wave_size() -> u32;
         lane_id() -> u32;
-        active_mask() -> LaneMask;
         ballot(mask: LaneMask, predicate: bool) -> LaneMask;
         all(mask: LaneMask, predicate: bool) -> bool;
+        agree(mask: LaneMask, predicate: bool) -> bool;
         sync_wave(mask: LaneMask);
         sync_workgroup();
         count_workgroup(predicate: bool) -> u32;
@@ -44,6 +44,11 @@ impl<'a> Lane<'a> {
     #[inline(always)]
     pub(crate) fn on_cpu(_: &'a Host<'a>, _: Option<&'a SimThread<'a>>) -> Self {
         target::trap()
+    }
+
+    #[inline(always)]
+    pub(crate) fn active_mask(self, _step: u8) -> LaneMask {
+        target::active_mask()
     }
 
     #[inline(always)]

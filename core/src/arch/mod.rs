@@ -36,12 +36,9 @@ pub(crate) use memory::{fence, fetch, grid_arrive, grid_poll, load, store, updat
 /// What Rust cannot express for AMD GPUs, as LLVM IR that is linked into every code object.
 pub const AMDGPU_SUPPORT_IR: &str = include_str!("amdgpu.ll");
 
-/// A mask that is worth a copy of the code. Unless a mask is a constant, ptxas checks before every
-/// shuffle and vote that the lanes agree on it, which takes longer than they do.
-pub(crate) const FAST_MASK: Option<crate::LaneMask> = match cfg!(target_arch = "nvptx64") {
-    true => Some(crate::LaneMask::first(32)),
-    false => None,
-};
+/// Unless a mask is a constant, ptxas checks before every shuffle and vote that the lanes agree on
+/// it, which takes longer than they do.
+pub(crate) const CONSTANT_MASKS_ARE_FASTER: bool = cfg!(target_arch = "nvptx64");
 
 /// Whether a read holds back the caller's later accesses.
 #[derive(Clone, Copy, PartialEq, Eq)]

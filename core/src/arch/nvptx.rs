@@ -22,6 +22,8 @@ unsafe extern "unadjusted" {
     safe fn vote_ballot(mask: u32, predicate: bool) -> u32;
     #[link_name = "llvm.nvvm.vote.all.sync"]
     safe fn vote_all(mask: u32, predicate: bool) -> bool;
+    #[link_name = "llvm.nvvm.vote.uni.sync"]
+    safe fn vote_uniform(mask: u32, predicate: bool) -> bool;
     #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
     safe fn shfl_idx(mask: u32, value: u32, lane: u32, clamp: u32) -> u32;
     #[link_name = "llvm.nvvm.bar.warp.sync"]
@@ -51,6 +53,11 @@ pub(super) fn ballot(mask: LaneMask, predicate: bool) -> LaneMask {
 #[inline(always)]
 pub(super) fn all(mask: LaneMask, predicate: bool) -> bool {
     vote_all(mask.0 as u32, predicate)
+}
+
+#[inline(always)]
+pub(super) fn agree(mask: LaneMask, predicate: bool) -> bool {
+    vote_uniform(mask.0 as u32, predicate)
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@ const ROUNDS: u32 = 100_000;
 
 fn main() -> Result<(), Error> {
     rushmem::run(|job| {
+        assert!(job.n_pes() >= 2, "start me with `rushmem run -n 2`");
         let kernels = job.load(rushmem::kernels!("ping-pong-kernel"))?;
         let (ball, ticks) = (job.alloc_zeroed(1)?, job.alloc_zeroed(1)?);
         kernels.run(Shape::new(1, 1), ping_pong(ball.at(0), ROUNDS, ticks.at(0)))?;

@@ -1,0 +1,101 @@
+//! `rushmem run` and `rushmem info`.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use rushmem_tests::run;
+
+fn rushmem(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rushmem"));
+    command.args(arguments);
+    command
+}
+
+#[test]
+fn each_pe_gets_its_number_and_the_arguments_untouched() {
+    let script = r#"echo "$RUSHMEM_PE/$RUSHMEM_PES $1 $2 $RUSHMEM_DEVICE""#;
+    let mut ended = run(&mut rushmem(&[
+        "run", "-n", "3", "--device", "Sim", "sh", "-c", script, "sh", "-n", "$(x) *",
+    ]));
+    ended.assert(0, &[]);
+    ended.output.sort();
+    assert_eq!(
+        ended.output,
+        [
+            "0/3 -n $(x) * sim",
+            "1/3 -n $(x) * sim",
+            "2/3 -n $(x) * sim"
+        ]
+    );
+}
+
+#[test]
+fn only_pe_0_reads_standard_input() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("input");
+    fs::write(&path, "hello\n").unwrap();
+    let mut job = rushmem(&["run", "sh", "-c", r#"echo "$RUSHMEM_PE:$(cat)""#]);
+    let mut ended = run(job.stdin(File::open(path).unwrap()));
+    ended.output.sort();
+    assert_eq!(ended.output, ["0:hello", "1:"]);
+}
+
+#[test]
+fn a_failing_pe_gives_the_job_its_status() {
+    let script = r#"[ "$RUSHMEM_PE" = 1 ] && exit 9; exec sleep 600"#;
+    run(&mut rushmem(&["run", "sh", "-c", script])).assert(9, &["PE 1 exited with status 9"]);
+}
+
+#[test]
+fn a_missing_program_is_named() {
+    run(&mut rushmem(&["run", "./no such program"]))
+        .assert(1, &["cannot start ./no such program: No such file"]);
+}
+
+#[test]
+fn bench_joins_the_job_that_started_it() {
+    let program = env!("CARGO_BIN_EXE_rushmem");
+    let ended = run(&mut rushmem(&[
+        "run",
+        "-n",
+        "3",
+        "--device",
+        "host",
+        program,
+        "bench",
+        "ping-pong",
+    ]));
+    ended.assert(0, &[]);
+    assert_eq!(
+        ended.output[0],
+        "device host (host threads), transport ipc, 3 PEs"
+    );
+}
+
+#[test]
+fn info_says_what_works_and_what_would_be_used() {
+    let ended = run(rushmem(&["info"]).env("RUSHMEM_DEVICE", "host"));
+    ended.assert(0, &[]);
+    assert!(
+        ended
+            .output
+            .iter()
+            .any(|line| line.starts_with("  sim    yes")),
+        "{ended:?}"
+    );
+    assert_eq!(
+        ended.output.last().unwrap(),
+        "A job would use device host and transport ipc."
+    );
+}
+
+#[test]
+fn a_gpu_that_was_asked_for_is_never_replaced_by_the_simulator() {
+    let ended = run(rushmem(&["bench", "--device", "cuda"]).env("CUDA_VISIBLE_DEVICES", ""));
+    ended.assert(1, &["cannot use `cuda`: "]);
+    assert_eq!(
+        (ended.errors.lines().count(), ended.output.len()),
+        (1, 0),
+        "{ended:?}"
+    );
+}

@@ -1,0 +1,166 @@
+//! `cargo xtask test`: installs what is missing, then runs every check.
+
+mod scope;
+mod setup;
+
+use std::path::Path;
+use std::time::Instant;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use rushmem_build::{KernelCrate, Target};
+use xshell::{Shell, cmd};
+
+use crate::setup::Tools;
+
+/// The crates of kernels. The last has a probe for each operation.
+const KERNEL_CRATES: [&str; 3] = [
+    "ping-pong-kernel",
+    "rushmem-bench-kernels",
+    "rushmem-test-kernels",
+];
+
+#[derive(Parser)]
+enum Task {
+    /// Install what is missing, then run the checks
+    Test {
+        /// The checks to run [default: all]
+        checks: Vec<Check>,
+    },
+    /// Build the NVSHMEM and raw CUDA baselines into target/baselines
+    Baselines,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Check {
+    /// rustfmt, clippy, rustdoc, ruff and mypy
+    Lint,
+    /// Kernels for NVIDIA and AMD: clippy, system scope, and assembling for Turing
+    Gpu,
+    /// Unit, integration and documentation tests
+    Tests,
+    /// The CUDA baselines compile
+    Baselines,
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let sh = &Shell::new()?;
+    sh.change_dir(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("..")
+            .canonicalize()?,
+    );
+    // The checks find their products under `target`.
+    sh.set_var("CARGO_TARGET_DIR", sh.current_dir().join("target"));
+    let tools = &setup::install_missing(sh)?;
+    let checks = match &task {
+        Task::Test { checks } if checks.is_empty() => Check::value_variants(),
+        Task::Test { checks } => checks,
+        Task::Baselines => &[Check::Baselines],
+    };
+    for check in checks {
+        let start = Instant::now();
+        match check {
+            Check::Lint => lint(sh, tools),
+            Check::Gpu => gpu(sh, tools),
+            Check::Tests => tests(sh),
+            Check::Baselines => baselines(sh, tools),
+        }?;
+        eprintln!("xtask: {check:?} passed in {:.0?}", start.elapsed());
+    }
+    Ok(())
+}
+
+fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    for selection in [
+        "--workspace --all-targets --all-features",
+        "--package rushmem-cli",
+        "--package rushmem --no-default-features",
+    ] {
+        let selection = selection.split(' ');
+        cmd!(sh, "cargo clippy --locked {selection...} -- -D warnings").run()?;
+    }
+    cmd!(
+        sh,
+        "cargo doc --locked --workspace --lib --no-deps --all-features"
+    )
+    .env("RUSTDOCFLAGS", "-D warnings")
+    .run()?;
+    let (ruff, mypy) = (tools.program("ruff"), tools.program("mypy"));
+    cmd!(sh, "{ruff} format --no-cache --check .").run()?;
+    cmd!(sh, "{ruff} check --no-cache .").run()?;
+    Ok(cmd!(sh, "{mypy} --strict --cache-dir target/mypy benches").run()?)
+}
+
+fn gpu(sh: &Shell, tools: &Tools) -> Result<()> {
+    let (manifest, directory) = (
+        sh.current_dir().join("Cargo.toml"),
+        sh.current_dir().join("target/gpu"),
+    );
+    let (amd, amd_text) = (
+        Target::Amd("gfx942".into()),
+        Target::AmdAssembly("gfx942".into()),
+    );
+    for package in KERNEL_CRATES {
+        eprintln!("xtask: compiling {package} for NVIDIA and AMD");
+        let kernels = KernelCrate::new(&manifest, package);
+        let has_probes = Some(&package) == KERNEL_CRATES.last();
+
+        let ptx = kernels.compile(&Target::Ptx, &directory)?.path;
+        scope::check_ptx(&fs::read_to_string(&ptx)?, has_probes)
+            .context(ptx.display().to_string())?;
+        let ptxas = tools.cuda().join("bin/ptxas");
+        cmd!(
+            sh,
+            "{ptxas} -arch=sm_75 -maxrregcount=64 {ptx} -o /dev/null"
+        )
+        .run()?;
+
+        let object = fs::read(kernels.compile(&amd, &directory)?.path)?;
+        ensure!(
+            object.starts_with(b"\x7fELF"),
+            "the AMD code object of {package} is not ELF"
+        );
+        let text = kernels.compile(&amd_text, &directory)?.path;
+        scope::check_gfx942(&fs::read_to_string(&text)?, has_probes)
+            .context(text.display().to_string())?;
+    }
+    // The core's GPU modules are invisible to clippy on the host.
+    for target in [Target::Ptx, amd] {
+        let mut clippy =
+            KernelCrate::new(&manifest, "rushmem-core").cargo("clippy", &target, &directory);
+        ensure!(
+            clippy.args(["--", "-D", "warnings"]).status()?.success(),
+            "clippy failed for {target:?}"
+        );
+    }
+    Ok(())
+}
+
+fn tests(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo test --locked --workspace --all-features").run()?;
+    cmd!(sh, "cargo build --locked --workspace --all-features").run()?;
+    let output = cmd!(
+        sh,
+        "timeout 120 target/debug/rushmem run -n 2 target/debug/ping-pong"
+    )
+    .read()?;
+    ensure!(
+        output.contains("us a round trip"),
+        "the ping-pong example printed {output:?}"
+    );
+    Ok(())
+}
+
+fn baselines(sh: &Shell, tools: &Tools) -> Result<()> {
+    let (cuda, nvshmem) = (tools.cuda(), tools.nvshmem());
+    let nvcc = format!("NVCC='{0}/bin/nvcc' '-L{0}/lib'", cuda.display());
+    Ok(cmd!(
+        sh,
+        "make --silent --jobs=2 --directory=benches/baselines {nvcc} NVSHMEM={nvshmem}"
+    )
+    .run()?)
+}

@@ -1,0 +1,168 @@
+//! Checks that compiled atomics and fences have system scope.
+//!
+//! Without it they still work between processes on one GPU, so no test on one card would notice.
+//! Every such instruction in an image is checked. Since a plain load or store looks like any other,
+//! the kernels named `probe_KIND_*` must also contain a scoped instruction of their kind.
+
+use anyhow::{Result, bail, ensure};
+
+const PROBE_KINDS: [&str; 4] = ["load", "store", "atomic", "fence"];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    /// A load, store, atomic or fence with system scope.
+    System(&'static str),
+    /// An atomic or fence with a narrower scope.
+    Narrow,
+    Other,
+}
+
+pub(crate) fn check_ptx(text: &str, has_probes: bool) -> Result<()> {
+    let entry = |line: &str| {
+        Some(
+            line.strip_prefix(".visible .entry ")?
+                .trim_end_matches('(')
+                .to_owned(),
+        )
+    };
+    check(text, has_probes, entry, |line| line == "}", read_ptx)
+}
+
+pub(crate) fn check_gfx942(text: &str, has_probes: bool) -> Result<()> {
+    let entry = |line: &str| {
+        line.split_once(':')
+            .map(|(label, _)| label.to_owned())
+            .filter(|l| l.starts_with("probe_"))
+    };
+    check(
+        text,
+        has_probes,
+        entry,
+        |line| line.starts_with(".Lfunc_end"),
+        read_gfx942,
+    )
+}
+
+fn read_ptx(line: &str) -> Reading {
+    let statements = line
+        .split([';', '{'])
+        .filter_map(|part| part.split_whitespace().find(|word| !word.starts_with('@')));
+    let mut readings = statements.map(|opcode| {
+        let parts: Vec<&str> = opcode.split('.').collect();
+        let is_ordered = ["relaxed", "acquire", "release"]
+            .iter()
+            .any(|order| parts.contains(order));
+        let kind = match parts[0] {
+            "atom" | "red" => "atomic",
+            "fence" | "membar" => "fence",
+            "ld" if is_ordered => "load",
+            "st" if is_ordered => "store",
+            _ => return Reading::Other,
+        };
+        match parts.contains(&"sys") {
+            true => Reading::System(kind),
+            // Its word is never touched by a peer.
+            false if line.ends_with("// grid barrier") => Reading::Other,
+            false => Reading::Narrow,
+        }
+    });
+    readings
+        .find(|&reading| reading != Reading::Other)
+        .unwrap_or(Reading::Other)
+}
+
+/// On gfx942, system scope is `sc1` on an atomic, and `sc0 sc1` on anything else.
+fn read_gfx942(line: &str) -> Reading {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let (opcode, sc1) = (
+        words.first().copied().unwrap_or_default(),
+        words.contains(&"sc1"),
+    );
+    let both = sc1 && words.contains(&"sc0");
+    match opcode.split('_').collect::<Vec<_>>()[..] {
+        ["global" | "flat", "atomic", ..] if sc1 => Reading::System("atomic"),
+        ["global" | "flat", "load", ..] if both => Reading::System("load"),
+        ["global" | "flat", "store", ..] if both => Reading::System("store"),
+        ["buffer", "wbl2"] if both => Reading::System("fence"),
+        ["buffer", "inv"] if both => Reading::Other,
+        ["global" | "flat", "atomic", ..] | ["buffer", "wbl2" | "inv"] => Reading::Narrow,
+        _ => Reading::Other,
+    }
+}
+
+fn check(
+    text: &str,
+    has_probes: bool,
+    entry: impl Fn(&str) -> Option<String>,
+    is_end: impl Fn(&str) -> bool,
+    read: impl Fn(&str) -> Reading,
+) -> Result<()> {
+    let (mut kernel, mut seen, mut probed) = (None, Vec::new(), Vec::new());
+    for (number, line) in (1..).zip(text.lines()) {
+        if let Some(name) = entry(line) {
+            (kernel, seen) = (Some(name), Vec::new());
+        }
+        match read(line) {
+            Reading::System(kind) => seen.push(kind),
+            Reading::Narrow => bail!("line {number} lacks system scope: {}", line.trim()),
+            Reading::Other => {}
+        }
+        let Some(name) = kernel.take_if(|_| is_end(line)) else {
+            continue;
+        };
+        for kind in PROBE_KINDS
+            .into_iter()
+            .filter(|kind| name.starts_with(&format!("probe_{kind}")))
+        {
+            // Each probe does its operation at both widths.
+            let count = seen.iter().filter(|&&other| other == kind).count();
+            ensure!(
+                count >= 2,
+                "{name} has {count} system-scoped instructions of the kind {kind}"
+            );
+            probed.push(kind);
+        }
+    }
+    let unprobed = PROBE_KINDS
+        .iter()
+        .find(|kind| has_probes && !probed.contains(kind));
+    unprobed.map_or(Ok(()), |kind| {
+        bail!("no probe of the kind {kind} was found")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ptx_without_system_scope_is_refused() {
+        for line in [
+            "atom.add.u32 %r1, [%rd1], 1;",
+            "@%p1 red.relaxed.gpu.global.add.u64 [%rd1], 1;",
+            "{ .reg .u64 a; ld.acquire.cta.u32 %r1, [a]; }",
+            "membar.gl;",
+            ".visible .entry probe_load_g(\nld.u32 %r1, [%rd1];\n}",
+        ] {
+            assert!(check_ptx(line, false).is_err(), "{line}");
+        }
+        check_ptx(
+            "atom.relaxed.sys.global.add.u32 %r1, [%rd1], 1;\nfence.sc.sys;",
+            false,
+        )
+        .unwrap();
+        assert!(check_ptx("", true).is_err());
+    }
+
+    #[test]
+    fn gfx942_without_system_scope_is_refused() {
+        for line in [
+            "global_atomic_add v0, v1, v2, s[0:1] sc0",
+            "buffer_wbl2 sc1",
+            "probe_store_p:\nflat_store_dword v[0:1], v2 sc1\n.Lfunc_end3:",
+        ] {
+            assert!(check_gfx942(line, false).is_err(), "{line}");
+        }
+        check_gfx942("flat_atomic_add v[0:1], v2 sc1\nbuffer_wbl2 sc0 sc1", false).unwrap();
+    }
+}

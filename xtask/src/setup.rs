@@ -1,0 +1,113 @@
+//! Installs what the checks need, saying what first.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+const REQUIREMENTS: &str = "xtask/requirements.txt";
+
+/// A Python environment under `target/`.
+pub(crate) struct Tools {
+    environment: PathBuf,
+    packages: PathBuf,
+}
+
+impl Tools {
+    pub(crate) fn program(&self, name: &str) -> PathBuf {
+        self.environment.join("bin").join(name)
+    }
+
+    pub(crate) fn cuda(&self) -> PathBuf {
+        self.packages.join("nvidia/cu13")
+    }
+
+    pub(crate) fn nvshmem(&self) -> PathBuf {
+        self.packages.join("nvidia/nvshmem")
+    }
+}
+
+pub(crate) fn install_missing(sh: &Shell) -> Result<Tools> {
+    rust_components(sh)?;
+    system_packages(sh)?;
+    python_packages(sh)
+}
+
+fn announce(what: &str) {
+    eprintln!("xtask: installing {what}");
+}
+
+fn rust_components(sh: &Shell) -> Result<()> {
+    for (component, command) in [("rustfmt", "fmt"), ("clippy", "clippy")] {
+        if cmd!(sh, "cargo {command} --version").output().is_err() {
+            announce(&format!("the Rust component {component}"));
+            cmd!(sh, "rustup component add {component}").run()?;
+        }
+    }
+    let source = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join("lib/rustlib/src");
+    if source.join("rust/library").is_dir() {
+        return Ok(());
+    }
+    announce("the Rust component rust-src");
+    if cmd!(sh, "rustup component add rust-src").run().is_ok() {
+        return Ok(());
+    }
+    announce("rust-src from conda-forge, since rustup could not");
+    let version = cmd!(sh, "rustc --version").read()?;
+    let version = version
+        .split(' ')
+        .nth(1)
+        .context("rustc printed no version")?;
+    let scratch = sh.create_temp_dir()?;
+    let prefix = scratch.path().join("prefix");
+    cmd!(sh, "micromamba create --yes --quiet --prefix {prefix} --channel conda-forge --no-deps rust-src={version}").run()?;
+    Ok(cmd!(
+        sh,
+        "cp --recursive --no-target-directory {prefix}/lib/rustlib/src {source}"
+    )
+    .run()?)
+}
+
+fn system_packages(sh: &Shell) -> Result<()> {
+    let mut missing: Vec<&str> = ["g++", "make"]
+        .into_iter()
+        .filter(|name| which::which(name).is_err())
+        .collect();
+    if cmd!(sh, "python3 -c 'import ensurepip'").output().is_err() {
+        missing.push("python3-venv");
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    announce(&format!("the Debian packages {}", missing.join(", ")));
+    let as_root = if cmd!(sh, "id -u").read()? == "0" {
+        "env"
+    } else {
+        "sudo"
+    };
+    cmd!(sh, "{as_root} apt-get update").run()?;
+    Ok(cmd!(sh, "{as_root} apt-get install --yes {missing...}").run()?)
+}
+
+fn python_packages(sh: &Shell) -> Result<Tools> {
+    let environment = sh.current_dir().join("target/tools");
+    let (python, installed) = (
+        environment.join("bin/python"),
+        environment.join("requirements.txt"),
+    );
+    if sh.read_file(&installed).ok() != Some(sh.read_file(REQUIREMENTS)?) {
+        announce(&format!("the packages in {REQUIREMENTS} into target/tools"));
+        cmd!(sh, "python3 -m venv {environment}").run()?;
+        cmd!(
+            sh,
+            "{python} -m pip install --quiet --requirement {REQUIREMENTS}"
+        )
+        .run()?;
+        sh.copy_file(REQUIREMENTS, installed)?;
+    }
+    let query = "import sysconfig; print(sysconfig.get_path('purelib'))";
+    Ok(Tools {
+        packages: cmd!(sh, "{python} -c {query}").read()?.into(),
+        environment,
+    })
+}
