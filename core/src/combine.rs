@@ -13,7 +13,7 @@ use crate::lanes::Lanes;
 use crate::transport::{Amo, AmoOp};
 
 /// Fewer lanes are served sooner by the memory system than by the shuffles of the shared function.
-const FEWEST_LANES: u32 = 4;
+const FEWEST_LANES: u32 = 6;
 
 /// A mapped, aligned cell, and how its old value is wanted, if at all.
 #[derive(Clone, Copy)]
@@ -135,8 +135,9 @@ impl Aim {
 #[inline(always)]
 #[track_caller]
 fn is_scattered(lane: Lane, address: usize) -> bool {
-    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
-    let bit = (address as u32).wrapping_mul(GOLDEN_RATIO) >> 31 == 1;
+    // No three bits in a row are equal, so any five lanes a power of two apart differ.
+    const HASH: u32 = 0x9a65_94d3;
+    let bit = (address as u32).wrapping_mul(HASH) >> 31 == 1;
     // A mask that is used for nothing else lets ptxas see that it is uniform.
     !lane.agree(Lanes::active(lane, 1).mask, bit)
 }
@@ -155,6 +156,12 @@ fn on_one_cell(lanes: Lanes, aim: Aim, amo: Amo) -> bool {
 /// caller, and `through_me` the one that includes the caller.
 #[inline(always)]
 fn together(lanes: Lanes, aim: Aim, amo: Amo, earlier: u64, through_me: u64) -> u64 {
+    // The result is needed at once anyway. If it could still be in flight afterwards, ptxas would
+    // make scattered atomics wait too.
+    let aim = Aim {
+        fetch: aim.fetch.and(Some(Order::Acquire)),
+        ..aim
+    };
     let old = lanes.once(
         #[inline(always)]
         || aim.issue(with_operand(amo, through_me)),

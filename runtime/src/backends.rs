@@ -110,18 +110,19 @@ impl DeviceKind {
         }
     }
 
+    /// A GPU that is there and fails to open is an error, not a reason to simulate.
+    #[allow(unused_variables, reason = "which are used depends on the features")]
     pub(crate) fn open(self, config: &Config, pe: u32, pes: u32) -> Result<OpenDevice, Error> {
+        let kind = self.resolve()?;
         let on_host = |device: Arc<dyn Device>| {
             let memory = Arc::new(HostMemory::shared_by(pes)?);
             Ok(OpenDevice {
-                kind: self,
+                kind,
                 device,
                 memory,
             })
         };
-        match self {
-            // A GPU that is there and fails to open is an error, not a reason to simulate.
-            Self::Auto => self.resolve()?.open(config, pe, pes),
+        match kind {
             Self::Host => on_host(Arc::new(HostDevice::new())),
             #[cfg(feature = "sim")]
             Self::Sim => {
@@ -135,16 +136,15 @@ impl DeviceKind {
             }
             #[cfg(feature = "cuda")]
             Self::Cuda => {
-                let cuda = rushmem_cuda::Cuda::open(pe, pes).map_err(|e| unavailable(self, e))?;
+                let cuda = rushmem_cuda::Cuda::open(pe, pes).map_err(|e| unavailable(kind, e))?;
                 let cuda = Arc::new(cuda);
                 Ok(OpenDevice {
-                    kind: self,
+                    kind,
                     device: cuda.clone(),
                     memory: cuda,
                 })
             }
-            #[allow(unreachable_patterns, reason = "unreachable with every feature")]
-            _ => Err(not_built(self)),
+            _ => Err(not_built(kind)),
         }
     }
 }

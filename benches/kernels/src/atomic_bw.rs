@@ -1,6 +1,6 @@
 //! One atomic on every element of a peer's buffer.
 
-use rushmem_core::{Ctx, KernelArg, Sym, SymSlice, kernel};
+use rushmem_core::{Ctx, KernelArg, Matrix, Sym, SymSlice, kernel};
 
 use crate::{Clocks, Rounds, stop_clock};
 
@@ -89,16 +89,23 @@ fn sweep(
             start = shmem.clock();
         }
         let mut left = cells;
-        while left.len() >= grid.size() {
-            atomic(
-                shmem,
-                left.slice(..grid.size()).at(grid.rank()),
-                iteration,
-                job.target,
-            );
-            left = left.slice(grid.size()..);
-            shmem.workgroup().sync_threads();
+        macro_rules! strides {
+            ($($row:literal)*) => {
+                let rows = [$($row),*].len();
+                while left.len() >= rows * grid.size() {
+                    let batch = Matrix::new(left, rows, grid.size());
+                    left = left.slice(rows * grid.size()..);
+                    $(
+                        atomic(shmem, batch.at($row, grid.rank()), iteration, job.target);
+                        shmem.workgroup().sync_threads();
+                    )*
+                }
+            };
         }
+        // A warp waits for its fetching atomics at the end of each trip round a loop. nvcc unrolls
+        // the baselines' loop four times; LLVM does not unroll this one.
+        strides!(0 1 2 3);
+        strides!(0);
         if !left.is_empty() {
             if grid.rank() < left.len() {
                 atomic(shmem, left.at(grid.rank()), iteration, job.target);
