@@ -57,13 +57,14 @@ impl Harness<'_> {
     /// Runs `call` on the first `pes` PEs, between barriers, and returns the seconds that it took
     /// as the host sees them.
     pub(crate) fn launch<A>(&self, pes: u32, shape: Shape, call: Call<A>) -> Result<f64, Error> {
-        self.job.barrier_all()?;
+        // Not `barrier_all`, whose kernel would spin on the GPU while this one is timed.
+        self.job.gather(&())?;
         let start = Instant::now();
         if self.job.my_pe() < pes {
             self.module.run(shape, call)?;
         }
         let seconds = start.elapsed().as_secs_f64();
-        self.job.barrier_all()?;
+        self.job.gather(&())?;
         Ok(seconds)
     }
 

@@ -26,19 +26,35 @@ pub use target::Target;
 /// Compiles the dependency `package` for every GPU backend that `rushmem` was built with. With
 /// none, it does next to nothing and needs no tool. A failure fails the build with its reason.
 pub fn kernels(package: &str) {
-    if let Err(error) = embed(package) {
-        for line in error.to_string().lines() {
-            println!("cargo::error={line}");
-        }
+    report(variable("DEP_RUSHMEM_GPUS").and_then(|backends| embed(package, &backends)));
+}
+
+/// For the build script of `rushmem` itself.
+#[doc(hidden)]
+pub fn kernels_for_backends(package: &str, backends: &str) {
+    report(embed(package, backends));
+}
+
+fn report(outcome: Result<(), Error>) {
+    for line in outcome
+        .err()
+        .map(|error| error.to_string())
+        .unwrap_or_default()
+        .lines()
+    {
+        println!("cargo::error={line}");
     }
 }
 
-fn embed(package: &str) -> Result<(), Error> {
-    let variable = |name| env::var(name).map_err(|_| Error::Environment(name));
+fn variable(name: &'static str) -> Result<String, Error> {
+    env::var(name).map_err(|_| Error::Environment(name))
+}
+
+fn embed(package: &str, backends: &str) -> Result<(), Error> {
     println!("cargo::rerun-if-changed=build.rs");
     let out_dir = PathBuf::from(variable("OUT_DIR")?);
     let mut images = String::new();
-    for backend in variable("DEP_RUSHMEM_GPUS")?.split_terminator(',') {
+    for backend in backends.split_terminator(',') {
         let kernels = KernelCrate::dependency(
             variable("CARGO_MANIFEST_PATH")?.as_ref(),
             &variable("CARGO_CFG_FEATURE")?,

@@ -8,11 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use rushmem::{DeviceKind, Job};
+use rushmem::{DeviceKind, Job, JobArgs, Launcher, complain};
 use rushmem_bench::{Benchmark, KERNELS, Options, Row};
 use serde_json::{Value, json};
 
-use crate::job::{JobArgs, complain, describe};
 use crate::table;
 
 #[derive(clap::Args)]
@@ -40,7 +39,17 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode> {
         fs::write(path, ptx).with_context(|| format!("cannot write {}", path.display()))?;
         return Ok(ExitCode::SUCCESS);
     }
-    args.job.run_on_each_pe(|job| {
+    let config = args.job.config()?;
+    if !rushmem::launched() {
+        // One message from here is better than one from each PE.
+        config.check()?;
+        return Ok(args
+            .job
+            .launch(Launcher::this_program(args.job.pes())?)?
+            .status
+            .into());
+    }
+    config.run(|job| {
         let wrong = run(job, args)?;
         // One PE's status is enough, and must not cut PE 0's output short.
         Ok(ExitCode::from(u8::from(wrong > 0 && job.my_pe() == 0)))
@@ -56,7 +65,7 @@ fn run(job: &Job, args: &Args) -> Result<usize> {
         Box::new(io::sink())
     };
     if !args.json {
-        writeln!(out, "{}", describe(job))?;
+        writeln!(out, "{job}")?;
     }
     if speaks
         && !cfg!(feature = "cuda")

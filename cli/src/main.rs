@@ -1,8 +1,8 @@
 //! The `rushmem` program.
 
 mod bench;
+mod conform;
 mod info;
-mod job;
 mod table;
 
 use std::ffi::OsString;
@@ -10,9 +10,7 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use rushmem::{Launcher, SETTINGS};
-
-use crate::job::JobArgs;
+use rushmem::{JobArgs, Launcher, SETTINGS, complain};
 
 /// SHMEM for CPUs and GPU kernels
 #[derive(Parser)]
@@ -34,6 +32,8 @@ enum Command {
     },
     /// Run, verify and time the reference kernels
     Bench(bench::Args),
+    /// Check that a transport and a device keep the rules of SHMEM
+    Conform(conform::Args),
     /// Show which devices and transports work here
     Info,
 }
@@ -48,9 +48,13 @@ fn settings_help() -> String {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run { job, command } => {
-            job.launch(|pes| Ok(Launcher::new(pes, &command[0], &command[1..])))
+            let outcome = job.launch(Launcher::new(job.pes(), &command[0], &command[1..]));
+            outcome
+                .map(|outcome| outcome.status.into())
+                .map_err(Into::into)
         }
         Command::Bench(args) => bench::main(&args),
+        Command::Conform(args) => conform::main(&args),
         Command::Info => info::main(),
     };
     result.unwrap_or_else(|error| {
@@ -59,7 +63,7 @@ fn main() -> ExitCode {
             .downcast_ref::<io::Error>()
             .is_none_or(|e| e.kind() != io::ErrorKind::BrokenPipe)
         {
-            job::complain(&format!("{error:#}"));
+            complain(&format!("{error:#}"));
         }
         ExitCode::FAILURE
     })

@@ -86,9 +86,7 @@ impl Ctx<'_> {
     #[inline(always)]
     #[track_caller]
     pub fn compare_swap<T: AtomicInt>(&self, cell: Sym<T>, expected: T, value: T, pe: u32) -> T {
-        let mut amo = Amo::new(AmoOp::CompareSwap, value);
-        amo.compare = expected.to_word();
-        self.fetching(cell, amo, pe)
+        self.fetching(cell, Amo::compare_swap(expected, value), pe)
     }
 
     /// Atomically adds 1 to `cell` on `pe`. It is complete after a quiet.

@@ -77,11 +77,17 @@ impl<'a, G: Group> Ctx<'a, G> {
 }
 
 impl<G: Group> OwnedCtx<'_, G> {
+    /// The context for calls by the whole group that created it.
+    #[inline(always)]
+    pub fn group(&self) -> Ctx<'_, G> {
+        self.ctx.with_group()
+    }
+
     /// Completes the context's operations and ends it. All threads of the group call it.
     #[inline(always)]
     #[track_caller]
     pub fn destroy(self) {
-        self.ctx.with_group::<G>().quiet();
+        self.group().quiet();
     }
 }
 

@@ -8,11 +8,32 @@ const LINE: usize = 128;
 /// How many cooperative launches can run at once on a PE.
 pub const GRID_BARRIERS: usize = 256;
 
+/// How many teams a PE can be in, the two predefined ones included.
+pub(crate) const TEAM_SLOTS: u32 = u64::BITS;
+
 /// The most rounds that a barrier takes.
 pub(crate) const BARRIER_ROUNDS: usize = 11;
 
+/// The largest team that has mailboxes.
+pub(crate) const MAILBOX_PES: u32 = 8;
+
+/// The most data in one mailbox. Each four bytes of it take a word.
+pub(crate) const MAILBOX_BYTES: usize = 4096;
+
+const MAILBOX_WORDS: usize = MAILBOX_BYTES / 4;
+const SLOT_LINES: usize = 1 + BARRIER_ROUNDS;
+const SLOT_BYTES: usize = SLOT_LINES * LINE + 2 * MAILBOX_PES as usize * MAILBOX_WORDS * 8;
+const OWN_LINE: usize = GRID_BARRIERS * LINE;
+const SLOTS: usize = OWN_LINE + LINE;
+
 /// Bytes at the start of every heap that belong to the core. They must start as zeros.
-pub const CONTROL_BYTES: usize = (GRID_BARRIERS + BARRIER_ROUNDS + 1) * LINE;
+pub const CONTROL_BYTES: usize = SLOTS + TEAM_SLOTS as usize * SLOT_BYTES;
+
+/// The slots of this PE's split teams, a bit each.
+pub(crate) const TEAMS_IN_USE: Sym<u64> = words(OWN_LINE, 1).first();
+
+/// Counts the waits for any of several cells, so that each starts somewhere else.
+pub(crate) const SEARCHES: Sym<u64> = words(OWN_LINE + 8, 1).first();
 
 /// Where in the heap the word of grid barrier `index` is.
 ///
@@ -23,26 +44,67 @@ pub const fn grid_barrier_offset(index: usize) -> usize {
     index * LINE
 }
 
+/// Room in which the launches that use grid barrier `index` can leave a result for the host.
+///
+/// # Panics
+/// If `index` is [`GRID_BARRIERS`] or more.
+pub fn launch_result(index: usize) -> SymSlice<'static, u8> {
+    words(grid_barrier_offset(index) + LINE / 2, LINE / 16).cast()
+}
+
+#[inline(always)]
+const fn words(offset: usize, len: usize) -> SymSlice<'static, u64> {
+    // SAFETY: every caller passes aligned words of the control area, which every heap has.
+    unsafe { SymSlice::from_offset(offset, len) }
+}
+
 /// The state of one team.
 #[derive(Clone, Copy)]
-pub(crate) struct Slot;
+pub(crate) struct Slot(usize);
 
 impl Slot {
     #[inline(always)]
-    fn line(self, index: usize) -> Sym<'static, u64> {
-        // SAFETY: an aligned word of the control area, which every heap has.
-        unsafe { SymSlice::from_offset((GRID_BARRIERS + index) * LINE, 1) }.at(0)
+    pub(crate) fn new(index: u32) -> Self {
+        Self(SLOTS + (index % TEAM_SLOTS) as usize * SLOT_BYTES)
     }
 
     /// How many barriers this PE has entered.
     #[inline(always)]
     pub(crate) fn barriers(self) -> Sym<'static, u64> {
-        self.line(0)
+        words(self.0, 1).first()
+    }
+
+    /// How many collectives have gone through the mailboxes.
+    #[inline(always)]
+    pub(crate) fn mailings(self) -> Sym<'static, u64> {
+        words(self.0 + 8, 1).first()
+    }
+
+    /// Words that a PE shows to the others during one collective.
+    #[inline(always)]
+    pub(crate) fn notice(self) -> SymSlice<'static, u64> {
+        words(self.0 + 16, 2)
     }
 
     /// How many arrivals this PE has been told of in `round`.
     #[inline(always)]
     pub(crate) fn arrivals(self, round: usize) -> Sym<'static, u64> {
-        self.line(1 + round % BARRIER_ROUNDS)
+        words(self.0 + (1 + round % BARRIER_ROUNDS) * LINE, 1).first()
+    }
+
+    /// Everything but the mailboxes.
+    #[inline(always)]
+    pub(crate) fn counters(self) -> SymSlice<'static, u64> {
+        words(self.0, SLOT_LINES * LINE / 8)
+    }
+
+    /// Where `sender` writes in a mailing. Mailings take two sets of mailboxes in turn.
+    #[inline(always)]
+    pub(crate) fn mailbox(self, mailing: u32, sender: u32) -> SymSlice<'static, u64> {
+        let index = (sender % MAILBOX_PES * 2 + mailing % 2) as usize;
+        words(
+            self.0 + SLOT_LINES * LINE + index * MAILBOX_WORDS * 8,
+            MAILBOX_WORDS,
+        )
     }
 }

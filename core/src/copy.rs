@@ -6,14 +6,8 @@
 
 use core::array::from_fn;
 
+use crate::chunk::{CHUNK, Chunk};
 use crate::{Ctx, Group};
-
-/// What one access moves.
-#[derive(Clone, Copy)]
-#[repr(C, align(16))]
-pub(crate) struct Chunk(pub(crate) [u32; 4]);
-
-pub(crate) const CHUNK: usize = size_of::<Chunk>();
 
 /// One thread's part in a job that a group shares.
 #[derive(Clone, Copy)]

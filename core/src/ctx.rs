@@ -11,12 +11,12 @@ use crate::device::{CONTROL_BYTES, RESERVED_WORKGROUP_BYTES, State};
 use crate::fault::{Cause, require};
 use crate::sym::{nonzero_size, require_aligned};
 use crate::transport::ContextId;
-use crate::{Cells, Grid, Group, SymSlice, Thread, Wave, Workgroup};
+use crate::{Cells, Grid, Group, SymSlice, Team, Thread, Wave, Workgroup};
 
 /// A communication context, in the hands of one thread.
 ///
-/// `G` says who takes part in each call. Operations on one element exist for [`Thread`] only.
-/// Transfers, ordering and collectives also exist for a [`wave`](Ctx::wave), a
+/// `G` says who takes part in each call. `p`, `g` and atomics exist for [`Thread`] only.
+/// All others also exist for a [`wave`](Ctx::wave), a
 /// [`workgroup`](Ctx::workgroup) and the [`grid`](Ctx::grid): every thread of the group makes the
 /// same call with the same arguments, and the call synchronises them before and after.
 ///
@@ -27,6 +27,8 @@ pub struct Ctx<'a, G: Group = Thread> {
     pub(crate) lane: Lane<'a>,
     pub(crate) id: ContextId,
     pub(crate) fetch_order: Order,
+    /// `None` for the world, which spares the translation.
+    pub(crate) team: Option<Team>,
     group: PhantomData<G>,
 }
 
@@ -38,6 +40,7 @@ impl<'a> Ctx<'a> {
             lane,
             id: ContextId::DEFAULT,
             fetch_order: Order::Acquire,
+            team: None,
             group: PhantomData,
         }
     }
@@ -58,13 +61,13 @@ impl<'a, G: Group> Ctx<'a, G> {
     /// This PE's number.
     #[inline(always)]
     pub fn my_pe(&self) -> u32 {
-        self.state.my_pe
+        self.team().rank
     }
 
-    /// The number of PEs in the job.
+    /// The number of PEs.
     #[inline(always)]
     pub fn n_pes(&self) -> u32 {
-        self.state.n_pes
+        self.team().size
     }
 
     #[inline(always)]
@@ -74,6 +77,7 @@ impl<'a, G: Group> Ctx<'a, G> {
             lane: self.lane,
             id: self.id,
             fetch_order: self.fetch_order,
+            team: self.team,
             group: PhantomData,
         }
     }
@@ -145,7 +149,10 @@ impl<'a, G: Group> Ctx<'a, G> {
 
     /// This PE's part of a symmetric object, for plain reads and writes.
     #[inline(always)]
-    pub fn local<'s, T: Pod>(&self, object: SymSlice<'s, T>) -> Cells<'s, T> {
+    pub fn local<'s, T: Pod>(&self, object: SymSlice<'s, T>) -> Cells<'s, T>
+    where
+        'a: 's,
+    {
         let start = self.state.heap + object.offset();
         // SAFETY: a symmetric slice is within the heap, which outlives it.
         unsafe { Cells::from_raw_parts(start as *mut T, object.len()) }
@@ -154,7 +161,10 @@ impl<'a, G: Group> Ctx<'a, G> {
     /// A peer's part of a symmetric object, if its heap is mapped (`shmem_ptr`).
     #[inline(always)]
     #[track_caller]
-    pub fn peer<'s, T: Pod>(&self, object: SymSlice<'s, T>, pe: u32) -> Option<Cells<'s, T>> {
+    pub fn peer<'s, T: Pod>(&self, object: SymSlice<'s, T>, pe: u32) -> Option<Cells<'s, T>>
+    where
+        'a: 's,
+    {
         let start = self.route(object.offset(), pe).address()?;
         // SAFETY: a symmetric slice is within every PE's heap, and this one is mapped.
         Some(unsafe { Cells::from_raw_parts(start as *mut T, object.len()) })

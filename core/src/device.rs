@@ -9,7 +9,7 @@ use crate::cpu::Host;
 use crate::fault::Record;
 use crate::{BackendError, Ctx, KernelArg};
 
-pub use crate::control::{CONTROL_BYTES, GRID_BARRIERS, grid_barrier_offset};
+pub use crate::control::{CONTROL_BYTES, GRID_BARRIERS, grid_barrier_offset, launch_result};
 
 /// Bytes at the start of each workgroup's memory that the core keeps for itself.
 pub const RESERVED_WORKGROUP_BYTES: usize = 64;
@@ -59,11 +59,47 @@ pub unsafe trait Device: Send + Sync {
         Ok(())
     }
 
+    /// The device's own way to record work, if it has one. Otherwise the runtime keeps a list.
+    fn graphs(&self) -> Option<&dyn Graphs> {
+        None
+    }
+
     /// The first fault of a kernel that runs apart from the calling thread.
     fn fault(&self) -> Option<&Record> {
         None
     }
 }
+
+/// Records the work of a stream, to launch it again later.
+pub trait Graphs {
+    /// From now on, records the stream's launches and does not run them.
+    ///
+    /// # Safety
+    /// The stream is the device's.
+    unsafe fn begin_capture(&self, stream: StreamId) -> Result<(), BackendError>;
+
+    /// Stops recording.
+    ///
+    /// # Safety
+    /// The calling thread began the capture.
+    unsafe fn end_capture(&self, stream: StreamId) -> Result<GraphId, BackendError>;
+
+    /// Queues recorded work.
+    ///
+    /// # Safety
+    /// The handles are the device's.
+    unsafe fn launch_graph(&self, stream: StreamId, graph: GraphId) -> Result<(), BackendError>;
+
+    /// Frees a graph once its launches are over.
+    ///
+    /// # Safety
+    /// It is not used again.
+    unsafe fn destroy_graph(&self, graph: GraphId);
+}
+
+/// A backend's handle to recorded work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GraphId(pub usize);
 
 /// Memory that processes can share, placed at addresses of the caller's choice.
 ///

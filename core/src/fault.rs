@@ -27,6 +27,14 @@ pub enum Cause {
     Misaligned,
     /// The elements needed, and the elements there.
     TooShort,
+    /// The stride, and the block's length.
+    Stride,
+    /// The length, and the number of equal parts that it should have.
+    Indivisible,
+    /// The offsets of the destination and the source.
+    Overlap,
+    /// The world or the shared team was to be destroyed.
+    PredefinedTeam,
     /// The lane, and the mask.
     InactiveLane,
     /// A grid barrier in a launch that is not cooperative.
@@ -45,12 +53,38 @@ pub struct Fault {
     pub values: [u64; 3],
 }
 
+impl Fault {
+    /// A fault, unless `holds`.
+    #[inline(always)]
+    pub fn unless<const N: usize>(
+        holds: bool,
+        cause: Cause,
+        values: [usize; N],
+    ) -> Result<(), Self> {
+        let value = |i: usize| if i < N { values[i] as u64 } else { 0 };
+        if holds {
+            Ok(())
+        } else {
+            Err(Self {
+                cause,
+                values: [value(0), value(1), value(2)],
+            })
+        }
+    }
+}
+
+impl core::error::Error for Fault {}
+
 impl Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let [a, b, c] = self.values;
         match self.cause {
             Cause::Panic => write!(f, "the kernel panicked"),
-            Cause::NoSuchPe => write!(f, "PE {a} is out of range: PEs are 0 to {}", b - 1),
+            Cause::NoSuchPe => write!(
+                f,
+                "PE {a} is out of range: PEs are 0 to {}",
+                b.saturating_sub(1)
+            ),
             Cause::Index => write!(f, "index {a} is out of range for {b} elements"),
             Cause::Range => write!(f, "range {a}..{b} is out of range for {c} elements"),
             Cause::OutsideHeap => {
@@ -61,6 +95,13 @@ impl Display for Fault {
                 "{a:#x} is misaligned: atomics and other accesses to this type need a multiple of {b}"
             ),
             Cause::TooShort => write!(f, "a buffer of {b} elements is too short: {a} are needed"),
+            Cause::Stride => write!(f, "a stride of {a} is less than its block of {b} elements"),
+            Cause::Indivisible => write!(f, "a length of {a} is not a multiple of {b}"),
+            Cause::Overlap => write!(
+                f,
+                "the destination at offset {a:#x} overlaps the source at offset {b:#x}"
+            ),
+            Cause::PredefinedTeam => write!(f, "only a team that was split can be destroyed"),
             Cause::InactiveLane => write!(f, "lane {a} is not among the active lanes {b:#x}"),
             Cause::NotCooperative => write!(f, "a grid barrier needs a cooperative launch"),
             Cause::StaleModule => write!(
@@ -112,9 +153,8 @@ pub fn fail(reason: &dyn Display) -> ! {
 #[inline(always)]
 #[track_caller]
 pub(crate) fn require<const N: usize>(holds: bool, cause: Cause, values: [usize; N]) {
-    if !holds {
-        let value = |i: usize| if i < N { values[i] as u64 } else { 0 };
-        arch::raise(cause, [value(0), value(1), value(2)]);
+    if let Err(fault) = Fault::unless(holds, cause, values) {
+        arch::raise(fault.cause, fault.values);
     }
 }
 

@@ -127,6 +127,17 @@ impl<G: Group> Ctx<'_, G> {
         value
     }
 
+    /// Runs `work` in the leader, after all that the group did before, and gives every thread the
+    /// result. Its context names the job's PEs, and its fetches are ordered.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn by_leader(&self, work: impl FnOnce(&Ctx) -> u64) -> u64 {
+        let mut plain = self.thread();
+        (plain.team, plain.fetch_order) = (None, arch::Order::Acquire);
+        self.sync_threads();
+        self.broadcast_from_leader(if self.is_leader() { work(&plain) } else { 0 })
+    }
+
     #[inline(always)]
     fn wave_mask(&self) -> LaneMask {
         LaneMask::first(self.wave().size() as u32)

@@ -35,9 +35,10 @@ extern crate self as rushmem_core;
 
 mod arch;
 mod atomic;
-mod barrier;
 mod call;
 mod cells;
+mod chunk;
+mod collective;
 mod combine;
 mod context;
 mod control;
@@ -50,32 +51,51 @@ mod error;
 pub mod fault;
 mod group;
 mod lanes;
+mod lock;
 mod mask;
 mod matrix;
+mod nonblocking;
 mod order;
+mod reduction;
 mod rma;
 mod route;
+mod signal;
+mod split;
 mod strategy;
+mod strided;
 mod sym;
 mod team;
 pub mod transport;
 mod wait;
+mod watch;
 
 pub use bytemuck::{Pod, Zeroable};
 pub use call::{Call, KernelArg};
 pub use cells::Cells;
+pub use collective::Extent;
 pub use context::{CtxError, CtxOptions, OwnedCtx};
 pub use ctx::Ctx;
 pub use element::{Atomic, AtomicInt, Scalar};
 pub use error::BackendError;
 pub use group::{Grid, Group, Thread, Wave, Workgroup};
+pub use half::{bf16, f16};
+pub use lock::Lock;
 pub use mask::LaneMask;
 pub use matrix::Matrix;
+pub use nonblocking::Nonblocking;
+pub use reduction::{
+    And, AnyReduction, Complex, Max, Min, Or, Product, Reduction, StandardReduction, Sum, Xor,
+};
 pub use rma::{Dest, Source};
+pub use signal::Signal;
+pub use split::TeamError;
 pub use strategy::{Block, Private, Strategy};
+pub use strided::Strides;
 pub use sym::{Sym, SymSlice};
 pub use team::Team;
+pub use transport::Session;
 pub use wait::Cmp;
+pub use watch::{ByIndex, Watch};
 
 /// The first parameter is the calling thread's [`Ctx`]; the others are [`KernelArg`]s.
 ///

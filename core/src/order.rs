@@ -1,7 +1,8 @@
-//! Fence and quiet. Both cover mapped peers and the transport alike.
+//! Fence and quiet, which cover mapped peers and the transport alike, and sessions.
 
 use crate::arch::{self, Fence};
-use crate::route::succeed;
+use crate::route::{Route, succeed};
+use crate::transport::{Pending, Session};
 use crate::{Ctx, Group};
 
 impl<G: Group> Ctx<'_, G> {
@@ -27,11 +28,54 @@ impl<G: Group> Ctx<'_, G> {
     pub fn quiet(&self) {
         self.sync_threads();
         if self.is_leader() {
-            if let Some(host) = self.network() {
-                succeed(host.transport.quiet(self.id));
+            self.drain_network();
+            arch::fence(Fence::Full);
+        }
+        self.sync_threads();
+    }
+
+    /// Like [`quiet`](Self::quiet), but need only complete the operations aimed at `pes`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn quiet_pes(&self, pes: impl IntoIterator<Item = u32>) {
+        self.sync_threads();
+        if self.is_leader() {
+            for pe in pes {
+                if let Route::Remote(remote) = self.route(0, pe) {
+                    remote.quiet();
+                }
             }
             arch::fence(Fence::Full);
         }
         self.sync_threads();
+    }
+
+    /// Tells the transport what is to come on this context, until
+    /// [`stop_session`](Self::stop_session). It is a hint, and changes no result or ordering.
+    #[inline(always)]
+    pub fn start_session(&self, session: Session) {
+        self.hint(Some(session));
+    }
+
+    /// Ends the session, if there is one. It completes nothing.
+    #[inline(always)]
+    pub fn stop_session(&self) {
+        self.hint(None);
+    }
+
+    #[inline(always)]
+    fn hint(&self, session: Option<Session>) {
+        if let Some(host) = self.network().filter(|_| self.is_leader()) {
+            host.transport.session(self.id, session);
+        }
+    }
+
+    /// Completes what this context has handed to the transport.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn drain_network(&self) {
+        if let Some(host) = self.network() {
+            succeed(host.transport.quiet(Pending::Context(self.id)));
+        }
     }
 }

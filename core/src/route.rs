@@ -2,7 +2,7 @@
 
 use crate::cpu::Host;
 use crate::fault::{self, Cause};
-use crate::transport::{Amo, Completion, Reply, Target};
+use crate::transport::{Amo, Completion, Pending, Reply, Target};
 use crate::{BackendError, Ctx, Group, arch};
 
 /// The way to a place in a PE's heap.
@@ -28,7 +28,13 @@ impl<'a, G: Group> Ctx<'a, G> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn route(&self, offset: usize, pe: u32) -> Route<'a> {
-        let state = &self.state;
+        let (state, pe) = (
+            &self.state,
+            match self.team {
+                Some(team) => team.checked_pe(pe),
+                None => pe,
+            },
+        );
         if pe < state.mapped_pes {
             return Route::Mapped(state.window + pe as usize * state.stride + offset);
         }
@@ -65,11 +71,9 @@ impl Remote<'_> {
     /// Pieces that fit the transport: the target, the distance from the start, and the size.
     fn fragments(self, bytes: usize) -> impl Iterator<Item = (Target, usize, usize)> {
         let most = self.host.limits.max_transfer;
-        (0..bytes).step_by(most).map(move |done| {
-            let mut target = self.target;
-            target.offset += done;
-            (target, done, most.min(bytes - done))
-        })
+        (0..bytes)
+            .step_by(most)
+            .map(move |done| (self.after(done).target, done, most.min(bytes - done)))
     }
 
     /// # Safety
@@ -96,11 +100,76 @@ impl Remote<'_> {
         }
     }
 
+    /// # Safety
+    /// `source` is readable until `completion`.
     #[inline(never)]
+    #[track_caller]
+    pub(crate) unsafe fn put_signal(
+        self,
+        source: usize,
+        bytes: usize,
+        cell: usize,
+        amo: Amo,
+        completion: Completion,
+    ) {
+        let (transport, signal) = (
+            self.host.transport,
+            Target {
+                offset: cell,
+                ..self.target
+            },
+        );
+        // SAFETY: the caller's promise, and the signal has no reply.
+        unsafe {
+            if (1..=self.host.limits.max_transfer).contains(&bytes) {
+                return succeed(transport.put_signal(
+                    self.target,
+                    source as _,
+                    bytes,
+                    completion,
+                    (signal, amo),
+                ));
+            }
+            if bytes > 0 {
+                self.put(source, bytes, completion);
+                succeed(transport.fence(signal.context));
+            }
+            succeed(transport.atomic(signal, amo, None));
+        }
+    }
+
+    /// The place `bytes` further on.
+    #[inline]
+    pub(crate) fn after(mut self, bytes: usize) -> Self {
+        self.target.offset += bytes;
+        self
+    }
+
+    /// Completes this context's operations on this PE.
+    #[inline(never)]
+    #[track_caller]
+    pub(crate) fn quiet(self) {
+        succeed(
+            self.host
+                .transport
+                .quiet(Pending::Peer(self.target.context, self.target.pe)),
+        );
+    }
+
+    /// # Safety
+    /// The reply's address is aligned, and writable until its completion.
+    #[inline(never)]
+    #[track_caller]
+    pub(crate) unsafe fn atomic(self, amo: Amo, reply: Option<Reply>) {
+        // SAFETY: the caller's promise.
+        succeed(unsafe { self.host.transport.atomic(self.target, amo, reply) });
+    }
+
+    #[inline]
     #[track_caller]
     pub(crate) fn update(self, amo: Amo) {
         // SAFETY: there is no reply.
-        succeed(unsafe { self.host.transport.atomic(self.target, amo, None) });
+        unsafe { self.atomic(amo, None) }
     }
 
     #[inline(never)]
@@ -113,7 +182,7 @@ impl Remote<'_> {
         };
         // SAFETY: `old` is aligned and large enough for either width, and outlives the call.
         unsafe {
-            succeed(self.host.transport.atomic(self.target, amo, Some(reply)));
+            self.atomic(amo, Some(reply));
             arch::load(reply.dest as usize, amo.bytes, arch::Order::Acquire)
         }
     }

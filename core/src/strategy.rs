@@ -1,6 +1,6 @@
 //! How the threads that share a resource coordinate: as lanes of a wave, or not at all.
 
-use crate::arch::{self, Order};
+use crate::arch::Order;
 use crate::fault::{Cause, require};
 use crate::lanes::Lanes;
 use crate::transport::{Amo, AmoOp};
@@ -165,9 +165,8 @@ impl Strategy for Private<'_> {
     #[inline(always)]
     fn fetch_incr<T: AtomicInt>(&self, counter: Sym<T>) -> T {
         let old = self.0.read_own(counter, Order::Relaxed);
-        let (address, new) = (self.0.own_address(counter), old.to_word().wrapping_add(1));
-        // SAFETY: a symmetric element is an aligned part of this PE's heap.
-        unsafe { arch::store(address, size_of::<T>(), new) };
+        self.0
+            .write_own(counter, T::from_word(old.to_word().wrapping_add(1)));
         old
     }
 }

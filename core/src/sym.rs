@@ -94,6 +94,20 @@ impl<'a, T: Pod> SymSlice<'a, T> {
         unsafe { Self::from_offset(self.offset() + start * size_of::<T>(), end - start) }
     }
 
+    /// Part `index` of consecutive parts of `len` elements. One out of range ends the job.
+    #[inline(always)]
+    #[track_caller]
+    pub fn part(self, index: usize, len: usize) -> Self {
+        let start = index.saturating_mul(len);
+        self.slice(start..start.saturating_add(len))
+    }
+
+    /// For slices that are known not to be empty.
+    #[inline(always)]
+    pub(crate) const fn first(self) -> Sym<'a, T> {
+        self.first
+    }
+
     /// The same memory as whole elements of `U`. A misaligned start ends the job.
     #[inline(always)]
     #[track_caller]

@@ -66,14 +66,38 @@ pub unsafe trait Transport: Send + Sync {
         reply: Option<Reply>,
     ) -> Result<(), BackendError>;
 
-    /// Completes every operation issued on `context`: puts and atomics are visible at their
+    /// Completes at least the operations that `pending` names: puts and atomics are visible at their
     /// targets, and fetched data has arrived.
-    fn quiet(&self, context: ContextId) -> Result<(), BackendError>;
+    fn quiet(&self, pending: Pending) -> Result<(), BackendError>;
 
     /// Makes the puts and atomics issued on `context` reach each PE before any later ones do.
     fn fence(&self, context: ContextId) -> Result<(), BackendError> {
-        self.quiet(context)
+        self.quiet(Pending::Context(context))
     }
+
+    /// A [`put`](Transport::put), and then an [`atomic`](Transport::atomic) without a reply on the
+    /// same PE and context, which must not take effect before the data has arrived.
+    ///
+    /// # Safety
+    /// `source` is readable until `completion`.
+    unsafe fn put_signal(
+        &self,
+        target: Target,
+        source: *const u8,
+        bytes: usize,
+        completion: Completion,
+        (signal, amo): (Target, Amo),
+    ) -> Result<(), BackendError> {
+        // SAFETY: the caller's promise, and the atomic has no reply.
+        unsafe {
+            self.put(target, source, bytes, completion)?;
+            self.fence(target.context)?;
+            self.atomic(signal, amo, None)
+        }
+    }
+
+    /// Hears that a session starts on `context`, or with `None` that it stops. It is only a hint.
+    fn session(&self, _context: ContextId, _session: Option<Session>) {}
 
     /// Moves operations along. Threads call it while they wait, and it must not block.
     fn progress(&self) -> Result<(), BackendError> {
@@ -105,6 +129,37 @@ pub struct ContextId(pub u32);
 impl ContextId {
     /// The context that every thread starts with.
     pub const DEFAULT: Self = Self(0);
+}
+
+/// The operations that a quiet must complete: those issued before it, by any thread of the PE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pending {
+    /// Those on one context that are aimed at one PE.
+    Peer(ContextId, u32),
+    /// Those on one context.
+    Context(ContextId),
+    /// All, as before memory is freed.
+    All,
+}
+
+impl Pending {
+    /// Whether an operation on `target` is among them.
+    pub fn includes(self, target: Target) -> bool {
+        match self {
+            Self::Peer(context, pe) => (context, pe) == (target.context, target.pe),
+            Self::Context(context) => context == target.context,
+            Self::All => true,
+        }
+    }
+}
+
+/// What a program expects to do on a context (`shmem_ctx_session_start`).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Session {
+    /// Operations may be held back briefly and sent together.
+    pub batch: bool,
+    /// About how many operations will follow.
+    pub total_ops: Option<usize>,
 }
 
 /// A place in a PE's heap.
@@ -177,6 +232,15 @@ impl Amo {
             bytes: size_of::<T>(),
             operand: operand.to_word(),
             compare: 0,
+        }
+    }
+
+    /// Stores `value` in a cell that holds `expected`.
+    #[inline(always)]
+    pub fn compare_swap<T: Atomic>(expected: T, value: T) -> Self {
+        Self {
+            compare: expected.to_word(),
+            ..Self::new(AmoOp::CompareSwap, value)
         }
     }
 

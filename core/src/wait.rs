@@ -1,7 +1,5 @@
 //! Waiting for this PE's symmetric memory to change.
 
-use bytemuck::Pod;
-
 use crate::arch::{self, Order};
 use crate::{Ctx, Group, KernelArg, Scalar, Sym};
 
@@ -38,36 +36,50 @@ impl Cmp {
     }
 }
 
-impl Ctx<'_> {
+impl<G: Group> Ctx<'_, G> {
     /// Waits until this PE's `cell` compares with `value` as `cmp` says, and returns what it held.
     /// Whatever its writer ordered before the write is then visible.
     #[inline(always)]
     pub fn wait_until<T: Scalar>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> T {
-        let mut seen = value;
-        self.spin_until(|| {
-            seen = self.read_own(cell, Order::Acquire);
-            cmp.holds(seen, value)
-        });
-        seen
+        T::from_word(self.by_leader(
+            #[inline(always)]
+            |shmem| {
+                let mut seen = value;
+                shmem.spin_until(|| {
+                    seen = shmem.read_own(cell, Order::Acquire);
+                    cmp.holds(seen, value)
+                });
+                seen.to_word()
+            },
+        ))
     }
 
     /// Whether [`wait_until`](Self::wait_until) would return at once.
     #[inline(always)]
     pub fn test<T: Scalar>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> bool {
-        self.poll(cmp.holds(self.read_own(cell, Order::Acquire), value))
+        1 == self.by_leader(|shmem| {
+            shmem
+                .poll(cmp.holds(shmem.read_own(cell, Order::Acquire), value))
+                .into()
+        })
     }
-}
 
-impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
-    pub(crate) fn own_address<T: Pod>(&self, cell: Sym<T>) -> usize {
-        self.state.heap + cell.offset()
+    pub(crate) fn write_own<T: Scalar>(&self, cell: Sym<T>, value: T) {
+        // SAFETY: a symmetric element is an aligned part of this PE's heap.
+        unsafe {
+            arch::store(
+                self.state.heap + cell.offset(),
+                size_of::<T>(),
+                value.to_word(),
+            )
+        }
     }
 
     #[inline(always)]
     pub(crate) fn read_own<T: Scalar>(&self, cell: Sym<T>, order: Order) -> T {
         // SAFETY: a symmetric element is an aligned part of this PE's heap.
-        T::from_word(unsafe { arch::load(self.own_address(cell), size_of::<T>(), order) })
+        T::from_word(unsafe { arch::load(self.state.heap + cell.offset(), size_of::<T>(), order) })
     }
 
     /// Every wait of the library is this loop.

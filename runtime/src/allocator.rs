@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 
 use range_alloc::RangeAllocator;
 use rushmem_core::device::CONTROL_BYTES;
+use rushmem_core::transport::{ContextId, Pending};
 use rushmem_ipc::Heaps;
 use serde::{Deserialize, Serialize};
 
@@ -84,7 +85,7 @@ impl Allocator {
         let dropped = std::mem::take(&mut *lock(&self.dropped));
         // Nothing may still be on its way into memory that is about to be reused or moved.
         match dropped.is_empty() && request.subject == 0 {
-            true => job.quiet()?,
+            true => job.quiet(Pending::Context(ContextId::DEFAULT))?,
             false => job.complete_all()?,
         }
         let all = job.link.gather(step, &(request, dropped))?;
@@ -173,7 +174,8 @@ impl Books {
 
     fn grow(&mut self, job: &Shared, bytes: usize) -> Result<(), Error> {
         let step = Heaps::ALIGNMENT.max(job.open.memory.granularity());
-        job.heaps.grow(bytes.next_multiple_of(step), true)?;
+        job.heaps
+            .grow(bytes.next_multiple_of(step), job.maps_peers)?;
         self.free.grow_to(job.heaps.size());
         job.host.heap_len.store(job.heaps.size(), Ordering::Release);
         Ok(())

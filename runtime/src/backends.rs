@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use rushmem_core::device::{Device, Memory, Properties};
 use rushmem_core::transport::Transport;
-use rushmem_ipc::{Heaps, HostMemory, Ipc};
+use rushmem_ipc::{Heaps, HostMemory, Ipc, Link};
 use strum::VariantArray;
 
 use crate::host_device::HostDevice;
-use crate::{Config, Error};
+use crate::{Config, Error, Site};
 
 /// Where kernels run and the heap lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, VariantArray)]
@@ -61,7 +61,7 @@ macro_rules! named {
 
 named!(DeviceKind, TransportKind);
 
-fn unavailable(name: impl Display, reason: impl Display) -> Error {
+pub(crate) fn unavailable(name: impl Display, reason: impl Display) -> Error {
     Error::Unavailable {
         name: name.to_string(),
         reason: reason.to_string(),
@@ -157,10 +157,29 @@ impl TransportKind {
             Self::Auto | Self::Ipc => Err(not_built(Self::Ipc)),
         }
     }
+}
 
-    pub(crate) fn open(self, heaps: &Arc<Heaps>) -> Result<(Self, Box<dyn Transport>), Error> {
-        // SAFETY: the job maps its peers, and the core takes the window and asks for nothing else.
-        Ok((self.probe()?, Box::new(unsafe { Ipc::new(heaps.clone()) })))
+impl Config {
+    /// Sets up the transport that `check` has found, and says whether it needs peers' heaps mapped.
+    pub(crate) fn connect(
+        &self,
+        link: &Link,
+        heaps: &Arc<Heaps>,
+    ) -> Result<(Box<dyn Transport>, bool), Error> {
+        let Some((name, connect)) = &self.custom else {
+            // SAFETY: the job maps its peers, and the core takes the window and asks for no more.
+            return Ok((Box::new(unsafe { Ipc::new(heaps.clone()) }), true));
+        };
+        let site = Site {
+            link,
+            heaps,
+            maps_peers: false.into(),
+        };
+        let transport = connect(&site).map_err(|reason| unavailable(name, reason))?;
+        if transport.limits().max_transfer < 8 {
+            return Err(unavailable(name, "its `max_transfer` must be at least 8"));
+        }
+        Ok((transport, site.maps_peers.get()))
     }
 }
 

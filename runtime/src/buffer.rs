@@ -1,4 +1,4 @@
-//! Symmetric allocations, and copies between them and the host.
+//! Symmetric allocations.
 
 use std::ops::RangeBounds;
 
@@ -12,7 +12,7 @@ use crate::{Error, Job};
 /// Symmetric elements that this PE owns its part of. Operations take views of it, which borrow it.
 ///
 /// Dropping it involves no other PE. The memory is reused by a later allocation once all PEs have
-/// dropped it and completed the work of their streams and default contexts.
+/// dropped it and completed the work of their streams and contexts.
 pub struct SymBuf<'job, T: Pod> {
     job: &'job Shared,
     elements: SymSlice<'job, T>,
@@ -127,9 +127,10 @@ impl Job {
         let kept = len.min(buffer.len()) * size_of::<T>();
         // SAFETY: two allocations, each of at least `kept` bytes.
         let copied = unsafe {
-            self.copy(
-                self.address(resized.all()),
-                self.address(buffer.all()),
+            self.0.copy(
+                self.stream().id(),
+                self.as_ptr(resized.all()) as usize,
+                self.as_ptr(buffer.all()) as usize,
                 kept,
             )
         };
@@ -138,7 +139,7 @@ impl Job {
         Ok(())
     }
 
-    /// Completes the work of this PE's streams and default context, waits for all PEs, and frees
+    /// Completes the work of this PE's streams and contexts, waits for all PEs, and frees
     /// `buffer` (`shmem_free`).
     pub fn free<T: Pod>(&self, buffer: SymBuf<T>) -> Result<(), Error> {
         let subject = buffer.elements.offset();
@@ -176,50 +177,5 @@ impl Job {
             job: &self.0,
             elements,
         })
-    }
-}
-
-/// Copies between the host and this PE's part of the heap, wherever that lives. They come after the
-/// default stream's earlier work, and involve no other PE.
-impl Job {
-    /// Returns this PE's part of `source`.
-    pub fn read<T: Pod>(&self, source: SymSlice<T>) -> Result<Vec<T>, Error> {
-        let mut values = vec![T::zeroed(); source.len()];
-        // SAFETY: a part of the heap, and a vector of the same size.
-        unsafe {
-            self.copy(
-                values.as_mut_ptr() as usize,
-                self.address(source),
-                size_of_val(&values[..]),
-            )
-        }?;
-        Ok(values)
-    }
-
-    /// Writes `values` to the start of this PE's part of `dest`. Too many end the job.
-    #[track_caller]
-    pub fn write<T: Pod>(&self, dest: SymSlice<T>, values: &[T]) -> Result<(), Error> {
-        let dest = self.address(dest.slice(..values.len()));
-        // SAFETY: a part of the heap, and a slice of the same size.
-        unsafe { self.copy(dest, values.as_ptr() as usize, size_of_val(values)) }
-    }
-
-    /// The address of this PE's part of `object` as the device sees it, for other libraries.
-    pub fn as_ptr<T: Pod>(&self, object: SymSlice<T>) -> *mut T {
-        self.address(object) as *mut T
-    }
-
-    fn address<T: Pod>(&self, object: SymSlice<T>) -> usize {
-        self.0.state().heap + object.offset()
-    }
-
-    /// # Safety
-    /// Both ranges are mapped and do not overlap.
-    unsafe fn copy(&self, to: usize, from: usize, bytes: usize) -> Result<(), Error> {
-        if bytes > 0 {
-            // SAFETY: the caller's promise, and the device's own stream.
-            unsafe { self.0.open.memory.copy(self.stream().id(), to, from, bytes) }?;
-        }
-        Ok(())
     }
 }

@@ -1,12 +1,19 @@
 //! The choices that a job starts with.
 
-use crate::{DeviceKind, Error, Job, Setting, TransportKind, parse_size};
+use std::sync::Arc;
+
+use rushmem_core::transport::Transport;
+
+use crate::backends::unavailable;
+use crate::site::Connect;
+use crate::{ConnectError, DeviceKind, Error, Job, Setting, Site, TransportKind, parse_size};
 
 /// The choices that a job starts with. All PEs must choose the same device and transport.
 #[derive(Clone)]
 pub struct Config {
     pub(crate) device: DeviceKind,
     pub(crate) transport: TransportKind,
+    pub(crate) custom: Option<(String, Arc<Connect>)>,
     pub(crate) initial_heap: usize,
     pub(crate) sim_wave: u32,
     pub(crate) sim_seed: u64,
@@ -23,6 +30,7 @@ impl Config {
         Ok(Self {
             device: Setting::DEVICE.read(overrides, str::parse)?,
             transport: Setting::TRANSPORT.read(overrides, str::parse)?,
+            custom: None,
             initial_heap: Setting::SYMMETRIC_SIZE.read(overrides, parse_size)?,
             sim_wave: Setting::SIM_WAVE.read(overrides, |text| {
                 text.parse()
@@ -35,8 +43,21 @@ impl Config {
     }
 
     /// The device and transport that a job would use, if they can start. It joins no job.
-    pub fn check(&self) -> Result<(DeviceKind, TransportKind), Error> {
-        Ok((self.device.resolve()?, self.transport.probe()?))
+    pub fn check(&self) -> Result<(DeviceKind, String), Error> {
+        let Some((name, _)) = &self.custom else {
+            return Ok((self.device.resolve()?, self.transport.probe()?.to_string()));
+        };
+        let device = match self.device {
+            DeviceKind::Auto => DeviceKind::Sim.resolve().unwrap_or(DeviceKind::Host),
+            device if device.has_host_heap() => device.resolve()?,
+            _ => {
+                return Err(unavailable(
+                    name,
+                    "it needs the heap in host memory: choose the device `sim` or `host`",
+                ));
+            }
+        };
+        Ok((device, name.clone()))
     }
 
     /// Chooses the device, whatever the environment says.
@@ -47,7 +68,30 @@ impl Config {
 
     /// Chooses the transport, whatever the environment says.
     pub fn transport(mut self, transport: TransportKind) -> Self {
-        self.transport = transport;
+        (self.transport, self.custom) = (transport, None);
+        self
+    }
+
+    /// Uses a transport of your own, which `connect` sets up on each PE as the job starts. It needs
+    /// the heap in host memory, so the device `auto` becomes `sim`.
+    pub fn custom_transport<T: Transport + 'static>(
+        mut self,
+        name: &str,
+        connect: impl Fn(&Site) -> Result<T, ConnectError> + Send + Sync + 'static,
+    ) -> Self {
+        let connect: Arc<Connect> = Arc::new(move |site| Ok(Box::new(connect(site)?)));
+        self.custom = Some((name.to_owned(), connect));
+        self
+    }
+
+    /// The seed of the simulator's schedule.
+    pub fn seed(&self) -> u64 {
+        self.sim_seed
+    }
+
+    /// Sets up this much heap at the start, whatever the environment says.
+    pub fn initial_heap(mut self, bytes: usize) -> Self {
+        self.initial_heap = bytes;
         self
     }
 

@@ -49,6 +49,12 @@ pub enum Error {
     /// An argument is outside what the call or the device allows.
     #[error("{0}")]
     Invalid(String),
+    /// An operation was refused before it was queued.
+    #[error(transparent)]
+    Misuse(#[from] rushmem_core::fault::Fault),
+    /// A team could not be made.
+    #[error(transparent)]
+    Team(#[from] rushmem_core::TeamError),
     /// The PEs could not meet.
     #[error(transparent)]
     Meeting(#[from] rushmem_ipc::Error),
@@ -66,7 +72,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn system(what: impl fmt::Display) -> impl FnOnce(io::Error) -> Self {
+    /// Turns the operating system's refusal to do `what` into an error.
+    pub fn system(what: impl fmt::Display) -> impl FnOnce(io::Error) -> Self {
         move |reason| Self::System {
             what: what.to_string(),
             reason,

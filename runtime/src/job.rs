@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::{fmt, thread};
 
 use rushmem_core::Ctx;
 use rushmem_core::cpu::Host;
-use rushmem_core::device::{Properties, State};
-use rushmem_core::transport::{ContextId, Transport};
+use rushmem_core::device::{ModuleId, Properties, State};
+use rushmem_core::fault::{Cause, Fault};
+use rushmem_core::transport::{Pending, Transport};
 use rushmem_ipc::{Heaps, Link};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
@@ -18,7 +19,7 @@ use crate::backends::OpenDevice;
 use crate::module::Loaded;
 use crate::process::{self, lock};
 use crate::stream::Streams;
-use crate::{Config, DeviceKind, Error, TransportKind, fatal};
+use crate::{Config, DeviceKind, Error, fatal};
 
 /// Spinning this often takes some microseconds: longer than a running peer needs to answer.
 const SPINS_WITH_A_CORE_EACH: u32 = 20_000;
@@ -34,6 +35,32 @@ static CURRENT: Mutex<Option<(Arc<Shared>, usize)>> = Mutex::new(None);
 #[must_use = "a job must be finalized"]
 pub struct Job(pub(crate) Arc<Shared>);
 
+/// OpenSHMEM's levels of thread support. Each allows all that the ones before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ThreadLevel {
+    /// The program has one thread.
+    Single,
+    /// Only the thread that started the library calls it.
+    Funneled,
+    /// One thread at a time calls the library.
+    Serialized,
+    /// Any thread calls the library at any time.
+    Multiple,
+}
+
+/// Says what a job runs on, in one line.
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (device, model) = (self.device(), &self.properties().model);
+        write!(
+            f,
+            "device {device} ({model}), transport {}, {} PEs",
+            self.transport(),
+            self.n_pes()
+        )
+    }
+}
+
 /// Fields are dropped in this order, each before what it uses.
 pub(crate) struct Shared {
     pub(crate) streams: Streams,
@@ -45,7 +72,10 @@ pub(crate) struct Shared {
     pub(crate) link: &'static Link,
     pub(crate) allocator: Allocator,
     pub(crate) loaded: Loaded,
-    transport_kind: TransportKind,
+    /// The streams' own kernels.
+    pub(crate) builtins: ModuleId,
+    pub(crate) maps_peers: bool,
+    transport_name: String,
     state: State,
 }
 
@@ -68,7 +98,7 @@ impl Job {
         }
         let link = process::link()?;
         let shared = Arc::new(link.agree("start", Shared::new(config, link))?);
-        let choices = format!("{} over {}", shared.open.kind, shared.transport_kind);
+        let choices = format!("{} over {}", shared.open.kind, shared.transport_name);
         Error::unless_equal("the backends", link.gather("compare backends", &choices)?)?;
         shared.allocator.start(&shared, config.initial_heap)?;
         link.set_active(true)?;
@@ -117,22 +147,20 @@ impl Job {
     }
 
     /// The name of the transport that was chosen.
-    pub fn transport(&self) -> String {
-        self.0.transport_kind.to_string()
+    pub fn transport(&self) -> &str {
+        &self.0.transport_name
+    }
+
+    /// What threads may do at the same time (`shmem_query_thread`). It is always the most.
+    pub fn thread_level(&self) -> ThreadLevel {
+        ThreadLevel::Multiple
     }
 
     /// The default context, for the calling host thread. A heap in GPU memory has none: use a
     /// [`Stream`](crate::Stream) there.
     #[inline]
     pub fn ctx(&self) -> Result<Ctx<'_>, Error> {
-        if !self.device().has_host_heap() {
-            return Err(Error::Invalid(format!(
-                "host threads cannot address a heap on `{}`: use a stream, or the device `host`",
-                self.device()
-            )));
-        }
-        // SAFETY: the heap is host memory, lives as long as `self`, and started zeroed.
-        Ok(unsafe { Ctx::on_cpu(self.0.state(), &self.0.host, None) })
+        self.0.ctx()
     }
 
     /// Waits for all PEs and returns each one's `value`. It goes through the launcher, so it takes
@@ -144,19 +172,20 @@ impl Job {
     /// Completes the work of the default stream and the default context, and waits until all PEs
     /// have done so.
     pub fn barrier_all(&self) -> Result<(), Error> {
-        self.stream().synchronize()?;
-        self.0.quiet()?;
-        self.0.link.gather("barrier", &())?;
-        Ok(())
+        self.blocking().barrier(self.world())
     }
 }
 
 impl Shared {
     fn new(config: &Config, link: &'static Link) -> Result<Self, Error> {
         let (my_pe, n_pes) = (link.my_pe(), link.n_pes());
-        let open = config.device.open(config, my_pe, n_pes)?;
+        let (device, transport_name) = config.check()?;
+        let open = device.open(config, my_pe, n_pes)?;
         let heaps = Arc::new(Heaps::new(open.memory.clone(), link)?);
-        let (transport_kind, transport) = config.transport.open(&heaps)?;
+        let (transport, maps_peers) = config.connect(link, &heaps)?;
+        // Loaded now: later it could wait behind a kernel that spins, or break a capture.
+        let loaded = Loaded::default();
+        let builtins = loaded.load(&open, crate::kernels!("rushmem-stream-kernels"))?;
         let window = transport.window();
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let host = Host {
@@ -194,8 +223,10 @@ impl Shared {
             open,
             link,
             allocator: Allocator::default(),
-            loaded: Loaded::default(),
-            transport_kind,
+            loaded,
+            builtins,
+            maps_peers,
+            transport_name,
             state,
         })
     }
@@ -208,16 +239,36 @@ impl Shared {
         }
     }
 
-    pub(crate) fn quiet(&self) -> Result<(), Error> {
+    #[inline]
+    pub(crate) fn ctx(&self) -> Result<Ctx<'_>, Error> {
+        if !self.open.kind.has_host_heap() {
+            return Err(Error::Invalid(format!(
+                "host threads cannot address a heap on `{}`: use a stream, or the device `host`",
+                self.open.kind
+            )));
+        }
+        // SAFETY: the heap is host memory, lives as long as `self`, and started zeroed.
+        Ok(unsafe { Ctx::on_cpu(self.state(), &self.host, None) })
+    }
+
+    pub(crate) fn check_pe(&self, pe: u32) -> Result<(), Fault> {
+        Fault::unless(
+            pe < self.state.n_pes,
+            Cause::NoSuchPe,
+            [pe as usize, self.state.n_pes as usize],
+        )
+    }
+
+    pub(crate) fn quiet(&self, pending: Pending) -> Result<(), Error> {
         if self.host.needs_progress {
-            self.transport.quiet(ContextId::DEFAULT)?;
+            self.transport.quiet(pending)?;
         }
         Ok(())
     }
 
-    /// Completes the work of every stream and of the default context.
+    /// Completes the work of every stream and context.
     pub(crate) fn complete_all(&self) -> Result<(), Error> {
         self.streams.synchronize_all()?;
-        self.quiet()
+        self.quiet(Pending::All)
     }
 }

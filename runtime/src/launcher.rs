@@ -39,12 +39,14 @@ pub struct Launcher {
 }
 
 /// How a job ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// 0, or the first failing PE's exit status, or 128 plus a signal's number.
     pub status: u8,
     /// What ended the job, if it failed.
     pub failure: Option<String>,
+    /// Whether that was a signal to the launcher, such as Ctrl-C.
+    pub interrupted: bool,
 }
 
 enum Event {
@@ -232,14 +234,14 @@ impl Processes {
                     exits(inbox, SIGNAL_PATIENCE)
                         .take(self.0.iter().flatten().count())
                         .for_each(drop);
-                    return Ok(Outcome::of_signal("the launcher got", number));
+                    return Ok(Outcome {
+                        interrupted: true,
+                        ..Outcome::of_signal("the launcher got", number)
+                    });
                 }
             }
         }
-        Ok(Outcome {
-            status: 0,
-            failure: None,
-        })
+        Ok(Outcome::default())
     }
 }
 
@@ -271,6 +273,7 @@ impl Outcome {
         Self {
             status,
             failure: Some(failure),
+            interrupted: false,
         }
     }
 

@@ -20,9 +20,12 @@
 //! Cargo features select the backends: `ipc` and `sim` (the defaults), and `cuda`.
 
 mod allocator;
+#[cfg(feature = "clap")]
+mod args;
 mod backends;
 mod buffer;
 mod config;
+mod copies;
 mod error;
 mod fatal;
 mod host_device;
@@ -31,17 +34,22 @@ mod launcher;
 mod module;
 mod process;
 mod settings;
+mod site;
 mod stream;
 
+#[cfg(feature = "clap")]
+pub use args::{JobArgs, complain};
 pub use backends::{DeviceKind, TransportKind};
 pub use buffer::SymBuf;
 pub use config::Config;
 pub use error::Error;
-pub use job::{Job, init, run};
+pub use job::{Job, ThreadLevel, init, run};
 pub use launcher::{Launcher, Outcome};
 pub use module::{Kernels, Module};
 pub use process::launched;
 pub use rushmem_core::device::{Properties, Shape};
 pub use rushmem_core::*;
+pub use rushmem_stream_kernels::point_to_point::Awaitable;
 pub use settings::{SETTINGS, Setting, parse_size};
-pub use stream::Stream;
+pub use site::{ConnectError, LocalHeap, Site};
+pub use stream::{Graph, Stream};

@@ -1,6 +1,6 @@
 //! Compiled kernels.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs;
 use std::path::Path;
 use std::sync::Mutex;
@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use rushmem_core::Call;
 use rushmem_core::device::{ModuleId, Shape};
 
+use crate::backends::OpenDevice;
 use crate::process::lock;
 use crate::{Error, Job};
 
@@ -51,6 +52,22 @@ impl Kernels {
 #[derive(Default)]
 pub(crate) struct Loaded(Mutex<HashMap<usize, ModuleId>>);
 
+impl Loaded {
+    pub(crate) fn load(&self, open: &OpenDevice, kernels: Kernels) -> Result<ModuleId, Error> {
+        let Some(format) = open.device.properties().image_format else {
+            return Ok(ModuleId::default());
+        };
+        let image = kernels.image(format).ok_or_else(|| {
+            Error::Invalid(format!("the kernels were not compiled for `{}`", open.kind))
+        })?;
+        Ok(match lock(&self.0).entry(image.as_ptr() as usize) {
+            Entry::Occupied(known) => *known.get(),
+            // SAFETY: a `Kernels` holds only what `rushmem-build` compiled.
+            Entry::Vacant(new) => *new.insert(unsafe { open.device.load(image) }?),
+        })
+    }
+}
+
 /// Kernels that are ready to launch. They stay loaded until the job is finalized.
 #[derive(Clone, Copy)]
 pub struct Module<'job> {
@@ -61,34 +78,14 @@ pub struct Module<'job> {
 impl Module<'_> {
     /// Runs a kernel on the default stream, and waits for it.
     pub fn run<A>(&self, shape: Shape, call: Call<A>) -> Result<(), Error> {
-        let stream = self.job.stream();
-        stream.launch(self, shape, call)?;
-        stream.synchronize()
+        self.job.blocking().launch(self, shape, call)
     }
 }
 
 impl Job {
     /// Loads kernels that are embedded in the program. Loading them again costs nothing.
     pub fn load(&self, kernels: Kernels) -> Result<Module<'_>, Error> {
-        let Some(format) = self.properties().image_format else {
-            return Ok(Module {
-                job: self,
-                id: ModuleId::default(),
-            });
-        };
-        let image = kernels.image(format).ok_or_else(|| {
-            Error::Invalid(format!(
-                "the kernels were not compiled for `{}`",
-                self.device()
-            ))
-        })?;
-        let mut loaded = lock(&self.0.loaded.0);
-        let id = match loaded.get(&(image.as_ptr() as usize)) {
-            Some(&id) => id,
-            // SAFETY: a `Kernels` holds only what `rushmem-build` compiled.
-            None => unsafe { self.0.open.device.load(image) }?,
-        };
-        loaded.insert(image.as_ptr() as usize, id);
+        let id = self.0.loaded.load(&self.0.open, kernels)?;
         Ok(Module { job: self, id })
     }
 

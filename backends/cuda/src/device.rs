@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Mutex;
 
 use rushmem_core::BackendError;
-use rushmem_core::device::{Device, Launch, ModuleId, Parameters, Properties, StreamId};
+use rushmem_core::device::{Device, Graphs, Launch, ModuleId, Parameters, Properties, StreamId};
 use rushmem_core::fault::Record;
 
 use crate::driver::sys::CUdevice_P2PAttribute::*;
@@ -197,6 +197,10 @@ unsafe impl Device for Cuda {
         self.bind()?;
         // SAFETY: the caller's stream.
         unsafe { call!(cuStreamSynchronize(stream.0 as _)) }
+    }
+
+    fn graphs(&self) -> Option<&dyn Graphs> {
+        Some(self)
     }
 
     fn fault(&self) -> Option<&Record> {

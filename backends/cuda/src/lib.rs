@@ -3,6 +3,7 @@
 
 mod device;
 mod driver;
+mod graph;
 mod memory;
 mod module;
 mod mps;

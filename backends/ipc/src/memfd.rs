@@ -82,7 +82,10 @@ unsafe impl Memory for HostMemory {
                 0,
             )
         };
-        mapped.map(drop).map_err(failed("map", bytes))
+        // A forked child must not be able to write to its parent's heap, or keep it alive.
+        // SAFETY: the range that was just mapped.
+        let kept = mapped.and_then(|start| unsafe { madvise(start, bytes, Advice::LinuxDontFork) });
+        kept.map_err(failed("map", bytes))
     }
 
     unsafe fn unmap(&self, address: usize, bytes: usize) {

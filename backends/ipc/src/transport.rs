@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use rushmem_core::BackendError;
 use rushmem_core::transport::{
-    Amo, Completion, ContextId, Limits, Reply, Target, Transport, Window, copy,
+    Amo, Completion, Limits, Pending, Reply, Target, Transport, Window, copy,
 };
 
 use crate::Heaps;
@@ -77,7 +77,7 @@ unsafe impl Transport for Ipc {
         Ok(())
     }
 
-    fn quiet(&self, _: ContextId) -> Result<(), BackendError> {
+    fn quiet(&self, _: Pending) -> Result<(), BackendError> {
         fence(Ordering::SeqCst);
         Ok(())
     }

@@ -36,6 +36,8 @@ pub(crate) use memory::{fence, fetch, grid_arrive, grid_poll, load, store, updat
 /// What Rust cannot express for AMD GPUs, as LLVM IR that is linked into every code object.
 pub const AMDGPU_SUPPORT_IR: &str = include_str!("amdgpu.ll");
 
+pub(crate) const IS_GPU: bool = cfg!(any(target_arch = "nvptx64", target_arch = "amdgpu"));
+
 /// Unless a mask is a constant, ptxas checks before every shuffle and vote that the lanes agree on
 /// it, which takes longer than they do.
 pub(crate) const CONSTANT_MASKS_ARE_FASTER: bool = cfg!(target_arch = "nvptx64");

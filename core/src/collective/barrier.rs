@@ -1,0 +1,77 @@
+//! Barriers between PEs.
+
+use crate::arch::{self, Fence, Order};
+use crate::transport::{Amo, AmoOp};
+use crate::{Cmp, Ctx, Group, Team};
+
+/// Each round tells up to `RADIX - 1` PEs, so up to `RADIX` PEs meet in one hop.
+const RADIX: u64 = 8;
+
+/// Collectives. One group on each PE of the team makes the call, with the same arguments, and the
+/// calls on one team come in the same order on all its PEs. Calls on different teams may run at the
+/// same time.
+///
+/// A source must be ready on the calling PE, and the destination is complete there on return. Other
+/// PEs need not be ready beforehand. Buffers that overlap in a way that a method does not allow end
+/// the job.
+impl<G: Group> Ctx<'_, G> {
+    /// A [`barrier`](Self::barrier) of all PEs.
+    #[inline(always)]
+    #[track_caller]
+    pub fn barrier_all(&self) {
+        self.barrier(self.world());
+    }
+
+    /// Completes the group's operations on this context, and waits until all PEs of `team` have
+    /// done so.
+    #[inline(always)]
+    #[track_caller]
+    pub fn barrier(&self, team: Team) {
+        self.sync_threads();
+        if self.is_leader() {
+            self.drain_network();
+            self.thread().within(team).meet(team);
+        }
+        self.sync_threads();
+    }
+
+    /// Waits for all PEs of `team`. Their earlier stores are then visible, but their puts and
+    /// atomics need not be complete.
+    #[inline(always)]
+    #[track_caller]
+    pub fn sync(&self, team: Team) {
+        self.sync_threads();
+        if self.is_leader() {
+            self.thread().within(team).meet(team);
+        }
+        self.sync_threads();
+    }
+}
+
+impl Ctx<'_> {
+    /// A dissemination barrier. Counters only grow, so nothing is reset and the order in which
+    /// increments arrive does not matter: one that is early proves that all PEs had arrived.
+    #[inline(always)]
+    #[track_caller]
+    fn meet(&self, team: Team) {
+        let (slot, size) = (team.slot(), u64::from(team.size));
+        // Issued first, so that its latency hides behind the fence's.
+        let entered = self.read_own(slot.barriers(), Order::Relaxed) + 1;
+        let (mut step, mut round) = (1, 0);
+        loop {
+            arch::fence(Fence::AcquireRelease);
+            let (arrivals, mut told) = (slot.arrivals(round), 0);
+            while told < RADIX - 1 && (told + 1) * step < size {
+                told += 1;
+                let route = self.route(arrivals.offset(), team.ahead((told * step) as u32));
+                route.update_alone(Amo::new(AmoOp::Add, 1_u64));
+            }
+            self.wait_until(arrivals, Cmp::Ge, entered * told);
+            (step, round) = (step * RADIX, round + 1);
+            if step >= size {
+                break;
+            }
+        }
+        self.write_own(slot.barriers(), entered);
+    }
+}

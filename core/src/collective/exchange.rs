@@ -1,0 +1,230 @@
+//! Collectives that move equal amounts of data.
+
+use bytemuck::Pod;
+
+use super::{equal_part, require_apart};
+use crate::chunk::{CHUNK, Chunk};
+use crate::rma::{Local, require_room};
+use crate::transport::Completion;
+use crate::{Ctx, Group, Strides, SymSlice, Team};
+
+/// Each PE gets `bytes` from each PE, or from `root` alone.
+#[derive(Clone, Copy)]
+struct Plan<'a> {
+    dest: SymSlice<'a, u8>,
+    source: SymSlice<'a, u8>,
+    bytes: usize,
+    root: Option<u32>,
+    layout: Layout,
+}
+
+/// Where a sender has a receiver's data.
+#[derive(Clone, Copy)]
+enum Layout {
+    /// The source is the same for all.
+    Common,
+    /// The source has a part for each receiver.
+    Personal,
+    /// The data is already in its place in the sender's destination.
+    InPlace,
+}
+
+impl<'a> Plan<'a> {
+    #[inline(always)]
+    fn sends(self, sender: u32) -> bool {
+        self.root.is_none_or(|root| root == sender)
+    }
+
+    #[inline(always)]
+    fn source_for(self, sender: u32, receiver: u32) -> SymSlice<'a, u8> {
+        match self.layout {
+            Layout::Common => self.source.part(0, self.bytes),
+            Layout::Personal => self.source.part(receiver as usize, self.bytes),
+            Layout::InPlace => self.dest_for(sender),
+        }
+    }
+
+    #[inline(always)]
+    fn dest_for(self, sender: u32) -> SymSlice<'a, u8> {
+        self.dest.part(
+            if self.root.is_none() {
+                sender as usize
+            } else {
+                0
+            },
+            self.bytes,
+        )
+    }
+}
+
+impl<G: Group> Ctx<'_, G> {
+    /// Copies `source` of the rank `root` to the start of `dest` on every PE, the root included.
+    /// They may be the same buffer.
+    #[inline(always)]
+    #[track_caller]
+    pub fn broadcast<T: Pod>(&self, team: Team, dest: SymSlice<T>, source: SymSlice<T>, root: u32) {
+        team.checked_pe(root);
+        require_room(source.len(), dest.len());
+        let (dest, source) = (dest.slice(..source.len()).cast(), source.cast());
+        require_apart(dest, source, &[0]);
+        self.exchange(
+            team,
+            Plan {
+                dest,
+                source,
+                bytes: source.len(),
+                root: Some(root),
+                layout: Layout::Common,
+            },
+        );
+    }
+
+    /// Puts every PE's `source` into `dest` in the order of their ranks (`shmem_fcollect`). A PE's
+    /// source may be its own place in `dest` if it is so on all of them.
+    #[inline(always)]
+    #[track_caller]
+    pub fn fcollect<T: Pod>(&self, team: Team, dest: SymSlice<T>, source: SymSlice<T>) {
+        let total = source.len().saturating_mul(team.size as usize);
+        require_room(total, dest.len());
+        let (dest, source) = (dest.slice(..total).cast(), source.cast::<u8>());
+        let (bytes, own) = (source.len(), team.rank as usize * source.len());
+        require_apart(dest, source, &[own as isize]);
+        let layout = if source.offset() == dest.offset() + own {
+            Layout::InPlace
+        } else {
+            Layout::Common
+        };
+        self.exchange(
+            team,
+            Plan {
+                dest,
+                source,
+                bytes,
+                root: None,
+                layout,
+            },
+        );
+    }
+
+    /// Cuts `source` into equal parts and sends part `i` to rank `i`. `dest` gets the parts in the
+    /// order of their senders.
+    #[inline(always)]
+    #[track_caller]
+    pub fn alltoall<T: Pod>(&self, team: Team, dest: SymSlice<T>, source: SymSlice<T>) {
+        let bytes = equal_part(source.len(), team) * size_of::<T>();
+        require_room(source.len(), dest.len());
+        let (dest, source) = (dest.slice(..source.len()).cast(), source.cast());
+        require_apart(dest, source, &[]);
+        self.exchange(
+            team,
+            Plan {
+                dest,
+                source,
+                bytes,
+                root: None,
+                layout: Layout::Personal,
+            },
+        );
+    }
+
+    /// Like [`alltoall`](Self::alltoall), where each part is what `strides` picks, and the next
+    /// part starts one stride after its last block (`shmem_alltoalls`).
+    #[inline]
+    #[track_caller]
+    pub fn alltoall_strided<T: Pod>(
+        &self,
+        team: Team,
+        dest: SymSlice<T>,
+        source: SymSlice<T>,
+        strides: Strides,
+    ) {
+        let count = strides.count.saturating_mul(team.size as usize);
+        Strides { count, ..strides }.check(dest.len(), source.len());
+        if count == 0 || strides.block == 0 {
+            return;
+        }
+        let used = |stride: usize| ..(count - 1) * stride + strides.block;
+        require_apart(
+            dest.slice(used(strides.dest)).cast(),
+            source.slice(used(strides.source)).cast(),
+            &[],
+        );
+        let ctx = self.within(team);
+        let source = source.slice(team.rank as usize * strides.count * strides.source..);
+        self.between_barriers(team, || {
+            for rank in (0..team.size).map(|distance| team.ahead(distance)) {
+                let dest = dest.slice(rank as usize * strides.count * strides.dest..);
+                // SAFETY: the destination is in the heap, and the barrier completes the get.
+                unsafe { ctx.get_strided_part(dest.span(self.state.heap), source, strides, rank) };
+            }
+        });
+    }
+
+    #[inline]
+    #[track_caller]
+    fn exchange(&self, team: Team, plan: Plan) {
+        if plan.bytes == 0 {
+            return;
+        }
+        if self.mails(team, plan.bytes) {
+            return self.exchange_by_mail(team, plan);
+        }
+        let ctx = self.within(team);
+        self.between_barriers(team, || {
+            // Each PE starts with another, which spreads the reads.
+            for sender in (0..team.size).map(|distance| team.ahead(distance)) {
+                let (dest, source) = (plan.dest_for(sender), plan.source_for(sender, team.rank));
+                if plan.sends(sender) && (sender != team.rank || dest.offset() != source.offset()) {
+                    // SAFETY: the destination is in the heap, and the barrier completes the get.
+                    unsafe {
+                        ctx.get_part(
+                            dest.span(self.state.heap),
+                            source,
+                            sender,
+                            Completion::OnQuiet,
+                        )
+                    };
+                }
+            }
+        });
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn exchange_by_mail(&self, team: Team, plan: Plan) {
+        let chunks = plan.bytes.div_ceil(CHUNK) as u32;
+        let items = || {
+            self.share((chunks * team.size) as usize).map(|item| {
+                let (rank, index) = (item as u32 / chunks, (item as u32 % chunks) as usize);
+                (rank, index, CHUNK.min(plan.bytes - index * CHUNK))
+            })
+        };
+        let at = |part: SymSlice<u8>, index: usize| self.state.heap + part.offset() + index * CHUNK;
+        // A PE with nothing to say still sends one word, as mailboxes require.
+        self.mail(team, |mailing| {
+            for (receiver, index, bytes) in items() {
+                if plan.sends(team.rank) {
+                    // SAFETY: the chunk is within the receiver's part of this PE's source.
+                    let chunk = unsafe {
+                        Chunk::read(at(plan.source_for(team.rank, receiver), index), bytes)
+                    };
+                    mailing.send(receiver, index, chunk, bytes);
+                } else if index == 0 {
+                    mailing.send(receiver, 0, Chunk::ZERO, 1);
+                }
+            }
+            for (sender, index, bytes) in items() {
+                if plan.sends(sender) {
+                    // SAFETY: the chunk is within the sender's part of this PE's destination.
+                    unsafe {
+                        mailing
+                            .receive(sender, index, bytes)
+                            .write(at(plan.dest_for(sender), index), bytes)
+                    };
+                } else if index == 0 {
+                    mailing.receive(sender, 0, 1);
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,128 @@
+//! One-hop messages for small collectives.
+//!
+//! Each word carries four bytes of data and the number of its mailing, so it is its own flag and
+//! needs no fence. In every mailing every PE hears from every other. So no PE is ever more than one
+//! mailing ahead, and two sets of mailboxes are enough.
+
+use crate::arch::{self, Order};
+use crate::chunk::{CHUNK, Chunk};
+use crate::control::{MAILBOX_BYTES, MAILBOX_PES};
+use crate::{Ctx, Group, Team};
+
+/// A CPU's barrier is so cheap that copying soon wins.
+const MOST_BYTES: usize = if arch::IS_GPU { MAILBOX_BYTES } else { 128 };
+
+/// One thread's view of one collective.
+pub(super) struct Mailing<'a> {
+    ctx: Ctx<'a>,
+    team: Team,
+    number: u32,
+}
+
+impl<'a, G: Group> Ctx<'a, G> {
+    /// Whether messages of this size go by mail.
+    #[inline(always)]
+    pub(super) fn mails(&self, team: Team, bytes: usize) -> bool {
+        bytes <= MOST_BYTES && team.size <= MAILBOX_PES && self.network().is_none()
+    }
+
+    /// Runs `work` in every thread. Together they must send something to each PE, and receive all
+    /// that each PE sends.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn mail(&self, team: Team, work: impl FnOnce(&Mailing<'a>)) {
+        let count = team.slot().mailings();
+        self.sync_threads();
+        let mut number = self.read_own(count, Order::Relaxed) + 1;
+        if number as u32 == 0 {
+            self.start_over(team);
+            number += 1;
+        }
+        work(&Mailing {
+            ctx: self.thread().within(team),
+            team,
+            number: number as u32,
+        });
+        self.sync_threads();
+        if self.is_leader() {
+            self.write_own(count, number);
+        }
+        self.sync_threads();
+    }
+
+    /// When the numbers wrap around, a word that is old enough could pass for new.
+    #[cold]
+    #[inline(always)]
+    #[track_caller]
+    fn start_over(&self, team: Team) {
+        self.between_barriers(team, || self.clear_mailboxes(team));
+    }
+
+    /// Does not synchronise the group.
+    #[inline(always)]
+    pub(crate) fn clear_mailboxes(&self, team: Team) {
+        for index in 0..2 * team.size.min(MAILBOX_PES) {
+            self.clear(
+                team.slot()
+                    .mailbox(index, index / 2)
+                    .slice(..MOST_BYTES / 4),
+            );
+        }
+    }
+}
+
+impl Mailing<'_> {
+    /// The offset of the four words for chunk `index` from `sender`.
+    #[inline(always)]
+    fn place(&self, sender: u32, index: usize) -> usize {
+        let first = index % (MAILBOX_BYTES / CHUNK) * 4;
+        self.team.slot().mailbox(self.number, sender).offset() + first * 8
+    }
+
+    /// Sends the first `bytes` of chunk `index` to `rank`.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn send(&self, rank: u32, index: usize, chunk: Chunk, bytes: usize) {
+        let Some(address) = self
+            .ctx
+            .route(self.place(self.team.rank, index), rank)
+            .address()
+        else {
+            return;
+        };
+        for (i, &data) in chunk.0.iter().enumerate() {
+            if i * 4 < bytes {
+                let word = u64::from(self.number) << 32 | u64::from(data);
+                // SAFETY: a word of a mailbox in a mapped heap.
+                unsafe { arch::store(address + i * 8, 8, word) };
+            }
+        }
+    }
+
+    /// Waits for the first `bytes` of chunk `index` from `rank`.
+    #[inline(always)]
+    pub(super) fn receive(&self, rank: u32, index: usize, bytes: usize) -> Chunk {
+        let address = self.ctx.state.heap + self.place(rank, index);
+        let mut words = [u64::from(self.number) << 32; 4];
+        self.ctx.spin_until(
+            #[inline(always)]
+            || {
+                for (i, word) in words.iter_mut().enumerate() {
+                    if i * 4 < bytes {
+                        // SAFETY: a word of a mailbox in this PE's heap.
+                        *word = unsafe { arch::load(address + i * 8, 8, Order::Relaxed) };
+                    }
+                }
+                words
+                    .iter()
+                    .fold(true, |all, word| all & ((word >> 32) as u32 == self.number))
+            },
+        );
+        Chunk([
+            words[0] as u32,
+            words[1] as u32,
+            words[2] as u32,
+            words[3] as u32,
+        ])
+    }
+}

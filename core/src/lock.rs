@@ -1,0 +1,66 @@
+//! A lock for the threads of all PEs.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::{Ctx, Group, Sym};
+
+/// A symmetric lock that is granted in the order in which it was asked for. Zeros mean unlocked.
+///
+/// It is a ticket lock, so any number of threads of a PE can queue for it. It is not recursive.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(transparent)]
+pub struct Lock(#[allow(dead_code, reason = "only ever addressed as two halves")] u64);
+
+// SAFETY: a plain integer.
+unsafe impl Zeroable for Lock {}
+// SAFETY: as above.
+unsafe impl Pod for Lock {}
+
+/// The next ticket, the ticket being served, and the PE that keeps both.
+#[inline(always)]
+fn parts<'a>(shmem: &Ctx, lock: Sym<'a, Lock>) -> (Sym<'a, u32>, Sym<'a, u32>, u32) {
+    let halves = lock.as_slice().cast();
+    // Neighbouring locks live on different PEs.
+    let home = (lock.offset() / size_of::<Lock>()) as u32 % shmem.n_pes().max(1);
+    (halves.at(0), halves.at(1), home)
+}
+
+/// Locks. A group takes and releases a lock as one.
+impl<G: Group> Ctx<'_, G> {
+    /// Waits for its turn and takes `lock`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn lock(&self, lock: Sym<Lock>) {
+        self.by_leader(|shmem| {
+            let (next, serving, home) = parts(shmem, lock);
+            let ticket = shmem.fetch_inc(next, home);
+            shmem.spin_until(|| shmem.fetch(serving, home) == ticket);
+            0
+        });
+    }
+
+    /// Takes `lock` if nobody holds it or waits for it, and says whether it did.
+    #[inline(always)]
+    #[track_caller]
+    #[must_use = "the lock may not have been taken"]
+    pub fn try_lock(&self, lock: Sym<Lock>) -> bool {
+        1 == self.by_leader(|shmem| {
+            let (next, serving, home) = parts(shmem, lock);
+            let ticket = shmem.fetch(serving, home);
+            let taken = shmem.compare_swap(next, ticket, ticket.wrapping_add(1), home) == ticket;
+            shmem.poll(taken).into()
+        })
+    }
+
+    /// Completes this context's operations and releases `lock`, which the caller holds.
+    #[inline(always)]
+    #[track_caller]
+    pub fn unlock(&self, lock: Sym<Lock>) {
+        self.by_leader(|shmem| {
+            let (_, serving, home) = parts(shmem, lock);
+            shmem.quiet();
+            // Fetching, so that the lock is free by the time that this returns.
+            shmem.fetch_inc(serving, home).into()
+        });
+    }
+}

@@ -1,0 +1,12 @@
+//! The kernels behind `rushmem::Stream`. Each only passes its arguments on to the core, as bytes.
+//! They are not a public interface.
+
+#![no_std]
+#![allow(
+    missing_docs,
+    reason = "each variant is the core's operation of that name"
+)]
+
+pub mod collective;
+pub mod point_to_point;
+pub mod teams;

@@ -1,0 +1,68 @@
+//! Command-line options for programs that start their own job, as `rushmem bench` does.
+
+use std::io::{self, Write};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::{Config, DeviceKind, Error, Launcher, Outcome, Setting, TransportKind};
+
+/// The options that describe a job.
+#[derive(Clone, Debug, clap::Args)]
+pub struct JobArgs {
+    /// The number of PEs
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 2)]
+    pes: u32,
+    /// Where kernels run and the heap lives: auto, host, sim or cuda
+    #[arg(long, value_name = "D")]
+    device: Option<DeviceKind>,
+    /// How PEs reach each other: auto or ipc
+    #[arg(long, value_name = "T")]
+    transport: Option<TransportKind>,
+    /// The simulator's wave size
+    #[arg(long, value_parser = PossibleValuesParser::new(["32", "64"]).try_map(|s| s.parse::<u32>()))]
+    wave: Option<u32>,
+    /// The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds `conform`
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+/// Prints a line about a failure in one write, so that the lines of several PEs do not mix.
+pub fn complain(reason: &str) {
+    let _ = io::stderr().write_all(format!("rushmem: {reason}\n").as_bytes());
+}
+
+impl JobArgs {
+    /// The number of PEs asked for.
+    pub fn pes(&self) -> u32 {
+        self.pes
+    }
+
+    /// The environment's settings, with these options in their place.
+    pub fn config(&self) -> Result<Config, Error> {
+        Config::from_env_with(&self.settings())
+    }
+
+    /// Runs a job with these options, and prints what ends it if it fails.
+    pub fn launch(&self, mut launcher: Launcher) -> Result<Outcome, Error> {
+        for (setting, value) in self.settings() {
+            launcher = launcher.setting(setting, value);
+        }
+        launcher.run(|failure| complain(&format!("{failure}; ending the job")))
+    }
+
+    fn settings(&self) -> Vec<(Setting, String)> {
+        let given = [
+            (Setting::DEVICE, self.device.map(|value| value.to_string())),
+            (
+                Setting::TRANSPORT,
+                self.transport.map(|value| value.to_string()),
+            ),
+            (Setting::SIM_WAVE, self.wave.map(|value| value.to_string())),
+            (Setting::SIM_SEED, self.seed.map(|value| value.to_string())),
+        ];
+        given
+            .into_iter()
+            .filter_map(|(setting, value)| Some((setting, value?)))
+            .collect()
+    }
+}
