@@ -42,6 +42,8 @@ impl Target {
         let mut flags = vec![
             format!("-Ctarget-cpu={}", self.chip()),
             "--cfg=rushmem_panic_handler".to_owned(),
+            // Instances for signed and unsigned types are the same, and the driver compiles each.
+            "-Zmerge-functions=trampolines".to_owned(),
             "-Zmir-enable-passes=-JumpThreading".to_owned(),
         ];
         flags.push(match self {

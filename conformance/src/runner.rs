@@ -37,6 +37,9 @@ pub(crate) fn run(
     let mut job = config.init()?;
     let speaks = job.my_pe() == 0;
     // Compiling the kernels for a GPU can take longer than a case may.
+    if speaks && !job.device().has_host_heap() {
+        complain("loading the suite's kernels; the first time, the driver must compile them");
+    }
     Fixture::new(&job, config)?;
     job.load(rushmem_bench::KERNELS)?;
     job.gather(&())?;

@@ -35,23 +35,12 @@ impl Chunk {
     /// They are mapped.
     #[inline(always)]
     pub(crate) unsafe fn read(address: usize, bytes: usize) -> Self {
-        // SAFETY: the caller's promise, and every access is aligned.
+        // SAFETY: the caller's promise, and a whole chunk is aligned.
         unsafe {
-            if bytes == CHUNK && address.is_multiple_of(CHUNK) {
-                return (address as *const Self).read();
+            match bytes == CHUNK && address.is_multiple_of(CHUNK) {
+                true => (address as *const Self).read(),
+                false => read_pieces(address, bytes).into(),
             }
-            let (width, mut bits, mut done) = (widest(address, bytes), 0, 0);
-            while done < bytes {
-                let piece = match width {
-                    1 => ((address + done) as *const u8).read().into(),
-                    2 => ((address + done) as *const u16).read().into(),
-                    4 => ((address + done) as *const u32).read().into(),
-                    _ => ((address + done) as *const u64).read(),
-                };
-                bits |= u128::from(piece) << (done * 8);
-                done += width;
-            }
-            bits.into()
         }
     }
 
@@ -61,23 +50,48 @@ impl Chunk {
     /// They are mapped.
     #[inline(always)]
     pub(crate) unsafe fn write(self, address: usize, bytes: usize) {
-        // SAFETY: the caller's promise, and every access is aligned.
+        // SAFETY: the caller's promise, and a whole chunk is aligned.
         unsafe {
-            if bytes == CHUNK && address.is_multiple_of(CHUNK) {
-                return (address as *mut Self).write(self);
-            }
-            let (width, mut done) = (widest(address, bytes), 0);
-            while done < bytes {
-                let piece = (u128::from(self) >> (done * 8)) as u64;
-                match width {
-                    1 => ((address + done) as *mut u8).write(piece as u8),
-                    2 => ((address + done) as *mut u16).write(piece as u16),
-                    4 => ((address + done) as *mut u32).write(piece as u32),
-                    _ => ((address + done) as *mut u64).write(piece),
-                }
-                done += width;
+            match bytes == CHUNK && address.is_multiple_of(CHUNK) {
+                true => (address as *mut Self).write(self),
+                false => write_pieces(address, bytes, self.into()),
             }
         }
+    }
+}
+
+#[inline(never)]
+unsafe fn read_pieces(address: usize, bytes: usize) -> u128 {
+    let (width, mut bits, mut at) = (widest(address, bytes), 0, address + bytes);
+    while at > address {
+        at -= width;
+        // SAFETY: an aligned piece of the caller's bytes.
+        bits = unsafe {
+            match width {
+                1 => bits << 8 | u128::from((at as *const u8).read()),
+                2 => bits << 16 | u128::from((at as *const u16).read()),
+                4 => bits << 32 | u128::from((at as *const u32).read()),
+                _ => bits << 64 | u128::from((at as *const u64).read()),
+            }
+        };
+    }
+    bits
+}
+
+#[inline(never)]
+unsafe fn write_pieces(address: usize, bytes: usize, mut bits: u128) {
+    let (width, mut at) = (widest(address, bytes), address);
+    while at < address + bytes {
+        // SAFETY: an aligned piece of the caller's bytes.
+        unsafe {
+            match width {
+                1 => (at as *mut u8).write(bits as u8),
+                2 => (at as *mut u16).write(bits as u16),
+                4 => (at as *mut u32).write(bits as u32),
+                _ => (at as *mut u64).write(bits as u64),
+            }
+        }
+        (bits, at) = (bits >> (width * 8), at + width);
     }
 }
 

@@ -16,6 +16,19 @@ pub(crate) struct Turn {
     pub(crate) size: usize,
 }
 
+impl Turn {
+    /// The thread's share of `0..count`.
+    #[inline(always)]
+    pub(crate) fn share(self, count: usize) -> impl Iterator<Item = usize> {
+        let mut next = self.rank;
+        core::iter::from_fn(move || {
+            let index = next;
+            next = next.wrapping_add(self.size);
+            (index < count).then_some(index)
+        })
+    }
+}
+
 impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     pub(crate) fn turn(&self) -> Turn {
@@ -43,24 +56,12 @@ impl<G: Group> Ctx<'_, G> {
     }
 }
 
+/// Kept out of line: it is large, and a kernel needs only one.
+///
 /// # Safety
 /// Both ranges are mapped.
-#[inline(always)]
-pub(crate) unsafe fn copy_shared(turn: Turn, dest: usize, source: usize, bytes: usize) {
-    // SAFETY: each call below stays within the caller's ranges.
-    unsafe {
-        if (dest | source | bytes).is_multiple_of(CHUNK) {
-            copy_units::<Chunk, 8>(turn, dest, source, bytes / CHUNK);
-        } else {
-            copy_ragged(turn.rank, turn.size, dest, source, bytes);
-        }
-    }
-}
-
-/// Kept out of line: it is large, and a kernel needs only one.
 #[inline(never)]
-unsafe fn copy_ragged(rank: usize, size: usize, dest: usize, source: usize, bytes: usize) {
-    let turn = Turn { rank, size };
+pub(crate) unsafe fn copy_shared(turn: Turn, dest: usize, source: usize, bytes: usize) {
     let skew = source.wrapping_sub(dest) % CHUNK;
     // A skewed chunk is cut from two aligned ones, and those must lie within the source too.
     let mut head = dest.wrapping_neg() % CHUNK;
@@ -81,14 +82,16 @@ unsafe fn copy_ragged(rank: usize, size: usize, dest: usize, source: usize, byte
             (..12, bits) => copy_skewed::<2>(turn, to, from, chunks, bits),
             (_, bits) => copy_skewed::<3>(turn, to, from, chunks, bits),
         }
-        for (start, end) in [(0, head), (tail, bytes)] {
-            let (to, from, bytes) = (dest + start, source + start, end - start);
-            match (to | from | bytes).trailing_zeros() {
-                0 => copy_units::<u8, 1>(turn, to, from, bytes),
-                1 => copy_units::<u16, 1>(turn, to, from, bytes / 2),
-                2 => copy_units::<u32, 1>(turn, to, from, bytes / 4),
-                _ => copy_units::<u64, 1>(turn, to, from, bytes / 8),
+        let (mut start, mut end) = if head > 0 { (0, head) } else { (tail, bytes) };
+        while start < end {
+            let (to, from, size) = (dest + start, source + start, end - start);
+            match (to | from | size).trailing_zeros() {
+                0 => copy_units::<u8, 1>(turn, to, from, size),
+                1 => copy_units::<u16, 1>(turn, to, from, size / 2),
+                2 => copy_units::<u32, 1>(turn, to, from, size / 4),
+                _ => copy_units::<u64, 1>(turn, to, from, size / 8),
             }
+            (start, end) = (tail.max(end), bytes);
         }
     }
 }

@@ -209,11 +209,11 @@ pub(crate) struct Text {
 
 impl Text {
     #[allow(dead_code, reason = "only GPUs write records")]
-    pub(crate) fn set(&mut self, text: &str) {
+    pub(crate) fn set(&mut self, text: &[u8]) {
         let skipped = text.len().saturating_sub(self.bytes.len());
         self.len = text.len() - skipped;
-        for (to, from) in self.bytes.iter_mut().zip(text.bytes().skip(skipped)) {
-            *to = from;
+        for (to, from) in self.bytes.iter_mut().zip(text.iter().skip(skipped)) {
+            *to = *from;
         }
     }
 }

@@ -81,12 +81,7 @@ impl<G: Group> Ctx<'_, G> {
     /// The caller's share of `0..count` when the threads of the group take turns.
     #[inline(always)]
     pub fn share(&self, count: usize) -> impl Iterator<Item = usize> + use<G> {
-        let (mut next, step) = (self.rank(), self.size());
-        core::iter::from_fn(move || {
-            let index = next;
-            next = next.wrapping_add(step);
-            (index < count).then_some(index)
-        })
+        self.turn().share(count)
     }
 
     /// Waits for all threads of the group, on this PE only. What each wrote before is then visible

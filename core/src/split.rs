@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use crate::collective::clear;
 use crate::control::{TEAM_SLOTS, TEAMS_IN_USE};
 use crate::fault::{Cause, require};
 use crate::{Ctx, Group, Or, Team};
@@ -105,18 +106,18 @@ impl<G: Group> Ctx<'_, G> {
         let bit = 1 << (team.slot % TEAM_SLOTS);
         require(bit & Team::PREDEFINED == 0, Cause::PredefinedTeam, []);
         // Every write to this PE's slot has arrived once it leaves the barrier.
-        self.barrier(team);
+        self.barrier_out_of_line(team, true);
         if self.local(team.slot().mailings().as_slice()).get(0) != 0 {
             self.clear_mailboxes(team);
         }
         self.sync_threads();
-        self.clear(team.slot().counters());
+        clear(self.turn(), self.local(team.slot().counters()));
         self.fence();
         self.by_leader(|shmem| shmem.fetch_and(TEAMS_IN_USE, !bit, shmem.my_pe()));
     }
 
     /// Agrees on a slot that is free on every PE that `joins`, and takes it there.
-    #[inline]
+    #[inline(never)]
     #[track_caller]
     fn claim_slot(&self, parent: Team, joins: bool) -> Result<u32, TeamError> {
         let slot = self.by_leader(|shmem| {

@@ -1,7 +1,7 @@
 //! Loaded kernels.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr;
 
 use rushmem_core::BackendError;
@@ -13,6 +13,9 @@ use crate::driver::{call, query, sys};
 /// What a multiprocessor has for each of 1024 threads. Holding kernels to it lets any kernel run in
 /// any shape, as on the simulator.
 const MOST_REGISTERS: usize = 64;
+
+/// `CU_JIT_SPLIT_COMPILE` of CUDA 13, which is newer than the bindings.
+const COMPILE_ON_ALL_CORES: (u32, usize) = (34, 0);
 
 pub(crate) struct Module {
     handle: sys::CUmodule,
@@ -30,21 +33,24 @@ impl Module {
     ) -> Result<Self, BackendError> {
         let terminated = [image, &[0]].concat();
         let mut log = [0_u8; 512];
-        let mut options = [
-            CU_JIT_MAX_REGISTERS,
-            CU_JIT_ERROR_LOG_BUFFER,
-            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        let mut options = vec![
+            (CU_JIT_MAX_REGISTERS as u32, MOST_REGISTERS),
+            (CU_JIT_ERROR_LOG_BUFFER as u32, log.as_mut_ptr() as usize),
+            (CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES as u32, log.len() - 1),
         ];
-        let mut values =
-            [MOST_REGISTERS, log.as_mut_ptr() as usize, log.len() - 1].map(|v| v as *mut c_void);
+        // SAFETY: takes room for the result and nothing else.
+        if unsafe { query!(cuDriverGetVersion()) }? >= 13_000 {
+            options.push(COMPILE_ON_ALL_CORES);
+        }
+        let (mut options, mut values): (Vec<u32>, Vec<usize>) = options.into_iter().unzip();
         // SAFETY: the caller's promise; the driver gets as many values as options, and room for
         // every result.
         unsafe {
             let loaded = query!(cuModuleLoadDataEx(
                 terminated.as_ptr().cast(),
                 options.len() as u32,
-                options.as_mut_ptr(),
-                values.as_mut_ptr(),
+                options.as_mut_ptr().cast(),
+                values.as_mut_ptr().cast(),
             ));
             let handle = loaded.map_err(|error| {
                 let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();

@@ -112,6 +112,10 @@ fn sweep(
             }
             shmem.workgroup().sync_threads();
         }
+        // Through a mapping, a thread's writes to one cell stay in order. A network may swap them.
+        if shmem.peer(cells, job.target).is_none() {
+            shmem.workgroup().fence();
+        }
         grid.sync_threads();
     }
     start

@@ -111,7 +111,7 @@ fn on_any<T: Atomic>(
     None
 }
 
-#[inline(always)]
+#[inline(never)]
 fn on_integer<T: AtomicInt>(
     shmem: &Ctx,
     variant: Variant,

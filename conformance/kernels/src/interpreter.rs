@@ -1,12 +1,12 @@
 //! Runs a script. The host checks the arena afterwards against its sequential model.
 
 use rushmem_core::{
-    Cmp, Ctx, CtxOptions, Extent, Group, KernelArg, Pod, Session, Sum, SymSlice, Team, kernel,
+    Cmp, Ctx, CtxOptions, Extent, Group, KernelArg, Pod, Session, Sum, Sym, SymSlice, Team, kernel,
 };
 
+use crate::atomics;
 use crate::reductions::REDUCTIONS;
 use crate::step::{Encoded, Op, PRIVATE_BYTES, Step};
-use crate::{Scope, atomics, in_scope};
 
 /// The memory that a script works on.
 #[derive(Clone, Copy, KernelArg)]
@@ -37,19 +37,35 @@ impl<'a> Arena<'a> {
     }
 }
 
-#[kernel]
-pub fn interpret(
-    shmem: Ctx,
-    scope: Scope,
-    steps: SymSlice<Encoded>,
-    arena: Arena,
-    teams: SymSlice<Team>,
-) {
-    in_scope!(shmem, scope, run(steps, arena, teams))
+#[derive(Clone, Copy, KernelArg)]
+#[repr(C)]
+pub struct Program<'a> {
+    pub steps: SymSlice<'a, Encoded>,
+    pub arena: Arena<'a>,
+    pub teams: SymSlice<'a, Team>,
 }
 
-#[inline(never)]
-fn run<G: Group>(all: &Ctx<G>, steps: SymSlice<Encoded>, arena: Arena, teams: SymSlice<Team>) {
+/// A GPU's compiler is slow on large kernels, so each scope has its own, and only one has atomics.
+macro_rules! interpreters {
+    ($($name:ident $group:ident $atomics:literal),*) => {$(
+        #[kernel]
+        pub fn $name(shmem: Ctx, program: Program) {
+            run::<_, $atomics>(&shmem.$group(), program);
+        }
+    )*};
+}
+
+interpreters!(in_thread thread true, in_wave wave false, in_workgroup workgroup false, in_grid grid false);
+
+#[inline(always)]
+fn run<G: Group, const ATOMICS: bool>(
+    all: &Ctx<G>,
+    Program {
+        steps,
+        arena,
+        teams,
+    }: Program,
+) {
     let Ok(created) = all.create_ctx(CtxOptions::PRIVATE) else {
         panic!("a private context was refused");
     };
@@ -64,6 +80,7 @@ fn run<G: Group>(all: &Ctx<G>, steps: SymSlice<Encoded>, arena: Arena, teams: Sy
         };
         let team = all.local(teams).get(step.team as usize);
         match step.width {
+            _ if ATOMICS && step.op == Op::Atomic => atomics::run_step(&ctx.thread(), &step, arena),
             4 => typed::<u32, G>(&ctx, &step, arena, team),
             _ => typed::<u8, G>(&ctx, &step, arena, team),
         }
@@ -74,8 +91,8 @@ fn run<G: Group>(all: &Ctx<G>, steps: SymSlice<Encoded>, arena: Arena, teams: Sy
 #[inline(never)]
 fn typed<T: Pod, G: Group>(all: &Ctx<G>, step: &Step, arena: Arena, team: Team) {
     let ((dest, source), pe) = (arena.ends::<T>(step), step.pe);
-    let cell = || arena.at::<u64>(step.cell, 1).at(0);
-    let keep = |offset: usize, value: u64| all.local(arena.at(offset, 1)).set(0, value);
+    let word = arena.0.cast::<u64>().at(step.cell / 8);
+    let keep = |word: Sym<u64>, value: u64| all.local(word.as_slice()).set(0, value);
     match step.op {
         Op::Put => all.put(dest, source, pe),
         Op::Get => all.get(dest, source, pe),
@@ -83,12 +100,12 @@ fn typed<T: Pod, G: Group>(all: &Ctx<G>, step: &Step, arena: Arena, team: Team) 
         Op::GetNbi => all.get_nbi(dest, source, pe),
         Op::PutStrided => all.put_strided(dest, source, step.strides(), pe),
         Op::GetStrided => all.get_strided(dest, source, step.strides(), pe),
-        Op::PutSignal => all.put_signal(dest, source, cell(), step.signal(), pe),
-        Op::PutSignalNbi => all.put_signal_nbi(dest, source, cell(), step.signal(), pe),
-        Op::Signal => all.signal(cell(), step.signal(), pe),
+        Op::PutSignal => all.put_signal(dest, source, word, step.signal(), pe),
+        Op::PutSignalNbi => all.put_signal_nbi(dest, source, word, step.signal(), pe),
+        Op::Signal => all.signal(word, step.signal(), pe),
         Op::WaitSignal => {
-            all.wait_until(cell(), Cmp::Ge, step.value);
-            keep(step.dest, all.signal_fetch(cell()));
+            all.wait_until(word, Cmp::Ge, step.value);
+            keep(arena.at(step.dest, 1).at(0), all.signal_fetch(word));
         }
         Op::Fence => all.fence(),
         Op::Quiet => all.quiet(),
@@ -103,25 +120,20 @@ fn typed<T: Pod, G: Group>(all: &Ctx<G>, step: &Step, arena: Arena, team: Team) 
                 .for_each(|i| all.local(dest).set(i, T::zeroed()));
             all.sync_threads();
         }
-        Op::P
-        | Op::G
-        | Op::PutPrivate
-        | Op::GetPrivate
-        | Op::PutScoped
-        | Op::GetScoped
-        | Op::Atomic => {
+        Op::P | Op::G | Op::PutPrivate | Op::GetPrivate | Op::PutScoped | Op::GetScoped => {
             if all.is_leader() {
                 by_one_thread(&all.thread(), step, arena);
             }
             all.sync_threads();
         }
+        Op::Atomic => panic!("only a single thread runs atomics"),
         Op::Barrier => all.barrier(team),
         Op::Sync => all.sync(team),
         Op::Broadcast => all.broadcast(team, dest, source, pe),
         Op::Collect => {
             let total = all.collect(team, dest, source);
             if step.variant == 0 {
-                keep(step.cell, total as u64);
+                keep(word, total as u64);
             }
         }
         Op::Fcollect => all.fcollect(team, dest, source),
@@ -158,7 +170,6 @@ fn reduction<G: Group>(
 #[inline(never)]
 fn by_one_thread(shmem: &Ctx, step: &Step, arena: Arena) {
     match (step.op, step.width) {
-        (Op::Atomic, _) => atomics::run_step(shmem, step, arena),
         (Op::P | Op::G, 1) => element::<u8>(shmem, step, arena),
         (Op::P | Op::G, 2) => element::<i16>(shmem, step, arena),
         (Op::P | Op::G, 4) => element::<f32>(shmem, step, arena),

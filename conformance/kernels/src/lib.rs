@@ -42,25 +42,17 @@ pub struct Setup<'a> {
 
 pub const WORDS: usize = 1024;
 
-/// Calls `$body(&group, ...)` with the group that `$scope` names.
-#[macro_export]
-macro_rules! in_scope {
-    ($shmem:expr, $scope:expr, $body:ident($($argument:expr),*)) => {
-        match $scope {
-            $crate::Scope::Thread => $body(&$shmem, $($argument),*),
-            $crate::Scope::Wave => $body(&$shmem.wave(), $($argument),*),
-            $crate::Scope::Workgroup => $body(&$shmem.workgroup(), $($argument),*),
-            $crate::Scope::Grid => $body(&$shmem.grid(), $($argument),*),
-        }
-    };
-}
-
 /// Defines a kernel that runs the generic function `$body` at the setup's scope.
 macro_rules! scoped_kernel {
     ($name:ident = $body:ident) => {
         #[rushmem_core::kernel]
         pub fn $name(shmem: rushmem_core::Ctx, setup: $crate::Setup) {
-            $crate::in_scope!(shmem, setup.scope, $body(setup))
+            match setup.scope {
+                $crate::Scope::Thread => $body(&shmem, setup),
+                $crate::Scope::Wave => $body(&shmem.wave(), setup),
+                $crate::Scope::Workgroup => $body(&shmem.workgroup(), setup),
+                $crate::Scope::Grid => $body(&shmem.grid(), setup),
+            }
         }
     };
 }

@@ -174,15 +174,18 @@ pub(super) fn add_reducing(
     let parts = |size: usize| if op == Op::ReduceScatter { size } else { 1 };
     let most = len * parts(team.members(script.pes)[0].len());
     let source = script.room_with(skew, |_, rng| (number.random)(most, rng));
-    let dest = if in_place {
-        source
-    } else {
-        script.room(len * number.bytes, 0)
-    };
+    let apart = script.room(len * number.bytes, 0);
     let (dest_len, variant) = (len * number.bytes, variant as u32);
-    script.together(team, |_, size| Step {
-        dest_len,
-        variant,
-        ..transfer(op, 1, dest, source, dest_len * parts(size))
+    script.together(team, |rank, size| {
+        let dest = if in_place {
+            source + rank % parts(size) * dest_len
+        } else {
+            apart
+        };
+        Step {
+            dest_len,
+            variant,
+            ..transfer(op, 1, dest, source, dest_len * parts(size))
+        }
     });
 }

@@ -104,7 +104,11 @@ impl List {
             "atomic/every-type",
             "each atomic returns the old value, and changes only its cell",
             |fixture| {
-                build(fixture, atomics::every_type).run(fixture, Executor::Kernel(Scope::Thread))
+                run_script(
+                    fixture,
+                    atomics::every_type,
+                    Executor::Kernel(Scope::Thread),
+                )
             },
         );
         self.add(
@@ -193,7 +197,7 @@ impl List {
             |fixture| {
                 [collectives::moving, collectives::reducing]
                     .into_iter()
-                    .map(|add| build(fixture, add).run(fixture, Executor::Mixed))
+                    .map(|add| run_script(fixture, add, Executor::Mixed))
                     .fold(Ok(()), Outcome::and)
             },
         );
@@ -360,7 +364,7 @@ impl List {
         }];
         for (way, executor) in kernels.chain(streams.iter().copied()) {
             self.add(format!("{name}/{way}"), rule, move |fixture| {
-                build(fixture, add_steps).run(fixture, executor)
+                run_script(fixture, add_steps, executor)
             });
         }
     }
@@ -392,10 +396,10 @@ impl List {
     }
 }
 
-fn build(fixture: &Fixture, add_steps: fn(&mut Script)) -> Script {
-    let mut script = Script::new(fixture.job.my_pe(), fixture.job.n_pes(), fixture.seed);
+fn run_script(fixture: &Fixture, add_steps: fn(&mut Script), executor: Executor) -> Outcome {
+    let mut script = Script::new(fixture, executor);
     add_steps(&mut script);
-    script
+    script.run(fixture, executor)
 }
 
 /// Several groups of each PE contend.

@@ -81,8 +81,9 @@ fn random_step(
         Op::Atomic,
         Op::Atomic,
     ];
+    let ops = &OPS[..OPS.len() - if script.allows_atomics { 0 } else { 3 }];
     let (op, context) = (
-        OPS[script.rng.usize(..OPS.len())],
+        ops[script.rng.usize(..ops.len())],
         u32::from(script.rng.u8(..4) == 0),
     );
     if op == Op::Atomic {

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use rushmem::{Cmp, Error, Stream, SymSlice, Team};
 use rushmem_conformance_kernels::Scope;
-use rushmem_conformance_kernels::interpreter::{Arena, interpret};
+use rushmem_conformance_kernels::interpreter::{self, Arena, Program};
 use rushmem_conformance_kernels::reductions::PER_TYPE;
 use rushmem_conformance_kernels::step::{Encoded, Op, Step};
 
@@ -162,8 +162,18 @@ impl Loaded<'_> {
         scope: Scope,
         steps: SymSlice<Encoded>,
     ) -> Result<(), Error> {
-        let call = interpret(scope, steps, self.arena, self.teams_on_device);
-        stream.launch(&self.fixture.module, self.fixture.one_group(scope), call)
+        let program = Program {
+            steps,
+            arena: self.arena,
+            teams: self.teams_on_device,
+        };
+        let (module, shape) = (&self.fixture.module, self.fixture.one_group(scope));
+        match scope {
+            Scope::Thread => stream.launch(module, shape, interpreter::in_thread(program)),
+            Scope::Wave => stream.launch(module, shape, interpreter::in_wave(program)),
+            Scope::Workgroup => stream.launch(module, shape, interpreter::in_workgroup(program)),
+            Scope::Grid => stream.launch(module, shape, interpreter::in_grid(program)),
+        }
     }
 
     fn queue_all(&self, stream: &Stream) -> Result<(), Error> {

@@ -11,7 +11,10 @@ mod model;
 use std::ops::Range;
 
 use fastrand::Rng;
+use rushmem_conformance_kernels::Scope;
 use rushmem_conformance_kernels::step::{Op, Step};
+
+use crate::case::Fixture;
 
 pub(crate) use arithmetic::NUMBER_TYPES;
 pub(crate) use execute::Executor;
@@ -48,6 +51,8 @@ pub(crate) struct Script {
     pub(crate) pes: u32,
     /// The same on all PEs.
     pub(crate) rng: Rng,
+    /// Whether steps may be atomics, which a group cannot make.
+    pub(crate) allows_atomics: bool,
     me: u32,
     /// What this PE's arena holds before the first step.
     initial: Vec<u8>,
@@ -59,11 +64,17 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    pub(crate) fn new(me: u32, pes: u32, seed: u64) -> Self {
+    pub(crate) fn new(fixture: &Fixture, executor: Executor) -> Self {
+        let (me, pes, seed) = (fixture.job.my_pe(), fixture.job.n_pes(), fixture.seed);
+        let allows_atomics = !matches!(
+            executor,
+            Executor::Mixed | Executor::Kernel(Scope::Wave | Scope::Workgroup | Scope::Grid)
+        );
         let arenas = vec![Vec::new(); pes as usize];
         Self {
             pes,
             rng: Rng::with_seed(seed),
+            allows_atomics,
             me,
             initial: Vec::new(),
             arenas,

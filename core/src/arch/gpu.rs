@@ -85,12 +85,14 @@ static mut FAULT_RECORD: usize = 0;
 #[track_caller]
 pub(crate) fn raise(cause: Cause, [a, b, c]: [u64; 3]) -> ! {
     // Scalars travel in registers; an array would give every kernel a stack frame.
-    report(cause, a, b, c, Location::caller(), "")
+    report(cause, a, b, c, Location::caller())
 }
 
+/// For a panic, `a` and `b` are the message's address and length. Every check calls this, so each
+/// parameter costs code everywhere.
 #[cold]
 #[inline(never)]
-fn report(cause: Cause, a: u64, b: u64, c: u64, place: &Location, message: &str) -> ! {
+fn report(cause: Cause, a: u64, b: u64, c: u64, place: &Location) -> ! {
     // SAFETY: the host wrote the address before any kernel ran.
     let record = unsafe { ptr::read_volatile(&raw const FAULT_RECORD) } as *mut Record;
     if record.is_null() {
@@ -108,8 +110,12 @@ fn report(cause: Cause, a: u64, b: u64, c: u64, place: &Location, message: &str)
                 thread: target::thread_index(),
             };
             (*record).line = place.line();
-            (*record).file.set(place.file());
-            (*record).message.set(message);
+            (*record).file.set(place.file().as_bytes());
+            if cause == Cause::Panic {
+                (*record)
+                    .message
+                    .set(core::slice::from_raw_parts(a as *const u8, b as usize));
+            }
             fence(Fence::Full);
             store(&raw mut (*record).ready as usize, 4, 1);
         }
@@ -128,7 +134,13 @@ fn panic(info: &core::panic::PanicInfo) -> ! {
     // Formatting would cost every kernel registers and stack, so only fixed messages get through.
     let message = info.message().as_str().unwrap_or("");
     let place = info.location().unwrap_or(Location::caller());
-    report(Cause::Panic, 0, 0, 0, place, message)
+    report(
+        Cause::Panic,
+        message.as_ptr() as u64,
+        message.len() as u64,
+        0,
+        place,
+    )
 }
 
 /// Defines a kernel's entry point. Its parameters are plain words, since a struct passed by value

@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 
+use super::mailbox::Mailing;
 use super::{equal_part, require_apart};
 use crate::chunk::{CHUNK, Chunk};
 use crate::rma::{Local, require_room};
@@ -66,7 +67,9 @@ impl<G: Group> Ctx<'_, G> {
         team.checked_pe(root);
         require_room(source.len(), dest.len());
         let (dest, source) = (dest.slice(..source.len()).cast(), source.cast());
-        require_apart(dest, source, &[0]);
+        if dest != source {
+            require_apart(dest, source);
+        }
         self.exchange(
             team,
             Plan {
@@ -88,10 +91,10 @@ impl<G: Group> Ctx<'_, G> {
         require_room(total, dest.len());
         let (dest, source) = (dest.slice(..total).cast(), source.cast::<u8>());
         let (bytes, own) = (source.len(), team.rank as usize * source.len());
-        require_apart(dest, source, &[own as isize]);
         let layout = if source.offset() == dest.offset() + own {
             Layout::InPlace
         } else {
+            require_apart(dest, source);
             Layout::Common
         };
         self.exchange(
@@ -114,7 +117,7 @@ impl<G: Group> Ctx<'_, G> {
         let bytes = equal_part(source.len(), team) * size_of::<T>();
         require_room(source.len(), dest.len());
         let (dest, source) = (dest.slice(..source.len()).cast(), source.cast());
-        require_apart(dest, source, &[]);
+        require_apart(dest, source);
         self.exchange(
             team,
             Plan {
@@ -147,7 +150,6 @@ impl<G: Group> Ctx<'_, G> {
         require_apart(
             dest.slice(used(strides.dest)).cast(),
             source.slice(used(strides.source)).cast(),
-            &[],
         );
         let ctx = self.within(team);
         let source = source.slice(team.rank as usize * strides.count * strides.source..);
@@ -160,14 +162,14 @@ impl<G: Group> Ctx<'_, G> {
         });
     }
 
-    #[inline]
+    #[inline(never)]
     #[track_caller]
     fn exchange(&self, team: Team, plan: Plan) {
         if plan.bytes == 0 {
             return;
         }
         if self.mails(team, plan.bytes) {
-            return self.exchange_by_mail(team, plan);
+            return self.mail(team, |mailing| exchange_by_mail(mailing, team, plan));
         }
         let ctx = self.within(team);
         self.between_barriers(team, || {
@@ -188,43 +190,40 @@ impl<G: Group> Ctx<'_, G> {
             }
         });
     }
+}
 
-    #[inline(always)]
-    #[track_caller]
-    fn exchange_by_mail(&self, team: Team, plan: Plan) {
-        let chunks = plan.bytes.div_ceil(CHUNK) as u32;
-        let items = || {
-            self.share((chunks * team.size) as usize).map(|item| {
+/// A PE with nothing to say still sends one chunk, as mailboxes require.
+#[inline]
+#[track_caller]
+fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
+    let chunks = plan.bytes.div_ceil(CHUNK) as u32;
+    let items = || {
+        mailing
+            .turn
+            .share((chunks * team.size) as usize)
+            .map(|item| {
                 let (rank, index) = (item as u32 / chunks, (item as u32 % chunks) as usize);
                 (rank, index, CHUNK.min(plan.bytes - index * CHUNK))
             })
+    };
+    let sends = plan.sends(team.rank);
+    for (receiver, index, bytes) in items().filter(|&(_, index, _)| sends || index == 0) {
+        let address = mailing.chunk_of(plan.source_for(team.rank, receiver), index);
+        // SAFETY: the chunk is within the receiver's part of this PE's source.
+        let chunk = if sends {
+            unsafe { Chunk::read(address, bytes) }
+        } else {
+            Chunk::ZERO
         };
-        let at = |part: SymSlice<u8>, index: usize| self.state.heap + part.offset() + index * CHUNK;
-        // A PE with nothing to say still sends one word, as mailboxes require.
-        self.mail(team, |mailing| {
-            for (receiver, index, bytes) in items() {
-                if plan.sends(team.rank) {
-                    // SAFETY: the chunk is within the receiver's part of this PE's source.
-                    let chunk = unsafe {
-                        Chunk::read(at(plan.source_for(team.rank, receiver), index), bytes)
-                    };
-                    mailing.send(receiver, index, chunk, bytes);
-                } else if index == 0 {
-                    mailing.send(receiver, 0, Chunk::ZERO, 1);
-                }
-            }
-            for (sender, index, bytes) in items() {
-                if plan.sends(sender) {
-                    // SAFETY: the chunk is within the sender's part of this PE's destination.
-                    unsafe {
-                        mailing
-                            .receive(sender, index, bytes)
-                            .write(at(plan.dest_for(sender), index), bytes)
-                    };
-                } else if index == 0 {
-                    mailing.receive(sender, 0, 1);
-                }
-            }
-        });
+        mailing.send(receiver, index, chunk, bytes);
+    }
+    for (sender, index, bytes) in
+        items().filter(|&(sender, index, _)| plan.sends(sender) || index == 0)
+    {
+        let chunk = mailing.receive(sender, index, bytes);
+        if plan.sends(sender) {
+            // SAFETY: the chunk is within the sender's part of this PE's destination.
+            unsafe { chunk.write(mailing.chunk_of(plan.dest_for(sender), index), bytes) };
+        }
     }
 }

@@ -7,13 +7,15 @@
 use crate::arch::{self, Order};
 use crate::chunk::{CHUNK, Chunk};
 use crate::control::{MAILBOX_BYTES, MAILBOX_PES};
-use crate::{Ctx, Group, Team};
+use crate::copy::Turn;
+use crate::{Ctx, Group, SymSlice, Team};
 
 /// A CPU's barrier is so cheap that copying soon wins.
 const MOST_BYTES: usize = if arch::IS_GPU { MAILBOX_BYTES } else { 128 };
 
 /// One thread's view of one collective.
 pub(super) struct Mailing<'a> {
+    pub(super) turn: Turn,
     ctx: Ctx<'a>,
     team: Team,
     number: u32,
@@ -39,6 +41,7 @@ impl<'a, G: Group> Ctx<'a, G> {
             number += 1;
         }
         work(&Mailing {
+            turn: self.turn(),
             ctx: self.thread().within(team),
             team,
             number: number as u32,
@@ -62,16 +65,25 @@ impl<'a, G: Group> Ctx<'a, G> {
     #[inline(always)]
     pub(crate) fn clear_mailboxes(&self, team: Team) {
         for index in 0..2 * team.size.min(MAILBOX_PES) {
-            self.clear(
-                team.slot()
-                    .mailbox(index, index / 2)
-                    .slice(..MOST_BYTES / 4),
+            super::clear(
+                self.turn(),
+                self.local(
+                    team.slot()
+                        .mailbox(index, index / 2)
+                        .slice(..MOST_BYTES / 4),
+                ),
             );
         }
     }
 }
 
 impl Mailing<'_> {
+    /// The address of chunk `index` of this PE's `part`.
+    #[inline(always)]
+    pub(super) fn chunk_of(&self, part: SymSlice<u8>, index: usize) -> usize {
+        self.ctx.state.heap + part.offset() + index * CHUNK
+    }
+
     /// The offset of the four words for chunk `index` from `sender`.
     #[inline(always)]
     fn place(&self, sender: u32, index: usize) -> usize {

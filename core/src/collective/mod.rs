@@ -12,24 +12,17 @@ mod variable;
 
 pub use variable::Extent;
 
+use crate::copy::Turn;
 use crate::fault::{Cause, require};
-use crate::{Ctx, Group, SymSlice, Team};
+use crate::{Cells, Ctx, Group, SymSlice, Team};
 
-/// Ends the job if the buffers overlap, unless `source` starts `alias` bytes into `dest` (or before
-/// it, if negative).
+/// Ends the job if the buffers overlap.
 #[inline(always)]
 #[track_caller]
-fn require_apart(dest: SymSlice<u8>, source: SymSlice<u8>, aliases: &[isize]) {
+fn require_apart(dest: SymSlice<u8>, source: SymSlice<u8>) {
     let (to, from) = (dest.offset(), source.offset());
-    let apart = dest.is_empty()
-        || source.is_empty()
-        || to + dest.len() <= from
-        || from + source.len() <= to;
-    require(
-        apart || aliases.contains(&(from.wrapping_sub(to) as isize)),
-        Cause::Overlap,
-        [to, from],
-    );
+    let apart = to.max(from) >= (to + dest.len()).min(from + source.len());
+    require(apart, Cause::Overlap, [to, from]);
 }
 
 /// The length of each PE's equal part of `len` elements.
@@ -50,15 +43,33 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     fn between_barriers(&self, team: Team, work: impl FnOnce()) {
-        self.sync(team);
+        self.barrier_out_of_line(team, false);
         work();
-        self.barrier(team);
+        self.barrier_out_of_line(team, true);
     }
 
-    /// Zeroes this PE's `words`, without synchronising the group.
+    /// A sync, or if it `completes` a barrier. Collectives have many, and share one copy.
     #[inline(always)]
-    pub(crate) fn clear(&self, words: SymSlice<u64>) {
-        self.share(words.len())
-            .for_each(|i| self.local(words).set(i, 0));
+    #[track_caller]
+    pub(crate) fn barrier_out_of_line(&self, team: Team, completes: bool) {
+        #[inline(never)]
+        #[track_caller]
+        fn alone(shmem: &Ctx, team: Team, completes: bool) {
+            if completes {
+                shmem.drain_network();
+            }
+            shmem.sync(team);
+        }
+        self.sync_threads();
+        if self.is_leader() {
+            alone(&self.thread(), team, completes);
+        }
+        self.sync_threads();
     }
+}
+
+/// Zeroes a thread's share of `words`.
+#[inline(never)]
+pub(crate) fn clear(turn: Turn, words: Cells<u64>) {
+    turn.share(words.len()).for_each(|i| words.set(i, 0));
 }

@@ -4,8 +4,11 @@
 //! each PE owns a slice of the elements: it alone reads that slice of every source and writes that
 //! slice of every destination, which is why they work in place.
 
+use core::marker::PhantomData;
+
 use bytemuck::Pod;
 
+use super::mailbox::Mailing;
 use super::{equal_part, require_apart};
 use crate::chunk::{CHUNK, Chunk};
 use crate::copy::Turn;
@@ -57,7 +60,7 @@ impl<G: Group> Ctx<'_, G> {
     }
 
     /// Like [`reduce`](Self::reduce), but cuts the result into equal parts and gives rank `i` only
-    /// part `i`. `dest` may be the start of `source`.
+    /// part `i`. `dest` may be that part of `source`.
     #[inline(always)]
     #[track_caller]
     pub fn reduce_scatter<T: Pod>(
@@ -97,7 +100,7 @@ impl<G: Group> Ctx<'_, G> {
         self.combine(team, op, dest, source, Keep::Exclusive);
     }
 
-    #[inline]
+    #[inline(never)]
     #[track_caller]
     fn combine<T: Pod>(
         &self,
@@ -122,115 +125,108 @@ impl<G: Group> Ctx<'_, G> {
             };
         require_room(bytes / size_of::<T>(), dest.len());
         let dest = dest.cast::<u8>().slice(..bytes);
-        require_apart(dest, source, &[0]);
+        let own = if keep == Keep::OwnTotal {
+            team.rank as usize
+        } else {
+            0
+        };
+        let own = source.part(own, bytes);
+        if dest.offset() != own.offset() {
+            require_apart(dest, source);
+        }
         let fold = Fold {
             team,
             keep,
-            combine: |a, b| op.combine_chunks(a, b),
+            op,
+            element: PhantomData,
         };
         if bytes == 0 {
+            return;
         } else if self.mails(team, bytes) {
-            self.fold_by_mail(&fold, dest, source);
-        } else if keep == Keep::OwnTotal {
-            // In place, `dest` is a part that another PE reads, so the result waits in this one's.
-            let own = source.part(team.rank as usize, bytes);
-            let first = if dest.offset() == source.offset() {
-                own
-            } else {
-                dest
-            };
-            self.between_barriers(team, || self.fold_directly(&fold, first, own));
-            if first.offset() != dest.offset() {
-                let heap = self.state.heap;
-                // SAFETY: two parts of this PE's heap, of `bytes` each.
-                unsafe { self.copy(heap + dest.offset(), heap + first.offset(), bytes) };
-                self.sync_threads();
-            }
-        } else {
-            let each = bytes
-                .div_ceil(team.size.max(1) as usize)
-                .next_multiple_of(SLICE_UNIT);
-            let start = bytes.min(team.rank as usize * each);
-            let mine = start..bytes.min(start + each);
-            self.between_barriers(team, || {
-                self.fold_directly(&fold, dest.slice(mine.clone()), source.slice(mine))
-            });
+            return self.mail(team, |mailing| fold.by_mail(mailing, dest, source));
         }
+        let each = bytes
+            .div_ceil(team.size.max(1) as usize)
+            .next_multiple_of(SLICE_UNIT);
+        let start = bytes.min(team.rank as usize * each);
+        let mine = if keep == Keep::OwnTotal {
+            0..bytes
+        } else {
+            start..bytes.min(start + each)
+        };
+        let (ctx, dest, source) = (
+            self.thread().within(team),
+            dest.slice(mine.clone()),
+            own.slice(mine),
+        );
+        self.between_barriers(team, || match self.network() {
+            None => fold.in_mapped_heaps(&ctx, self.turn(), dest, source),
+            Some(_) if self.is_leader() => fold.through_transport(&ctx, dest, source),
+            Some(_) => {}
+        });
     }
+}
 
-    #[inline(always)]
+struct Fold<T, R> {
+    team: Team,
+    keep: Keep,
+    op: R,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod, R: Reduction<T>> Fold<T, R> {
+    #[inline]
     #[track_caller]
-    fn fold_by_mail(
-        &self,
-        fold: &Fold<impl Fn(Chunk, Chunk) -> Chunk>,
-        dest: SymSlice<u8>,
-        source: SymSlice<u8>,
-    ) {
-        let (team, heap) = (fold.team, self.state.heap);
-        let ranks_kept = match fold.keep {
+    fn by_mail(&self, mailing: &Mailing, dest: SymSlice<u8>, source: SymSlice<u8>) {
+        let team = self.team;
+        let ranks_kept = match self.keep {
             Keep::Total | Keep::OwnTotal => team.size,
             Keep::Inclusive => team.rank + 1,
             Keep::Exclusive => team.rank,
         };
         let chunks = || {
-            self.share(dest.len().div_ceil(CHUNK))
+            mailing
+                .turn
+                .share(dest.len().div_ceil(CHUNK))
                 .map(|i| (i, CHUNK.min(dest.len() - i * CHUNK)))
         };
-        self.mail(team, |mailing| {
-            for (index, bytes) in chunks() {
-                let read = |part: usize| {
+        for (index, bytes) in chunks() {
+            let mut chunk = Chunk::ZERO;
+            for rank in 0..team.size {
+                if rank == 0 || self.keep == Keep::OwnTotal {
+                    let part = source.part(rank as usize, dest.len());
                     // SAFETY: the chunk is within that part of this PE's source.
-                    unsafe {
-                        Chunk::read(
-                            heap + source.part(part, dest.len()).offset() + index * CHUNK,
-                            bytes,
-                        )
-                    }
-                };
-                let mut chunk = Chunk::ZERO;
-                for rank in 0..team.size {
-                    if rank == 0 || fold.keep == Keep::OwnTotal {
-                        chunk = read(rank as usize);
-                    }
-                    mailing.send(rank, index, chunk, bytes);
+                    chunk = unsafe { Chunk::read(mailing.chunk_of(part, index), bytes) };
+                }
+                mailing.send(rank, index, chunk, bytes);
+            }
+        }
+        for (index, bytes) in chunks() {
+            let mut result = Chunk::ZERO;
+            for rank in 0..team.size {
+                let value = mailing.receive(rank, index, bytes);
+                if rank < ranks_kept {
+                    result = if rank == 0 {
+                        value
+                    } else {
+                        self.op.combine_chunks(result, value)
+                    };
                 }
             }
-            for (index, bytes) in chunks() {
-                let mut result = Chunk::ZERO;
-                for rank in 0..team.size {
-                    let value = mailing.receive(rank, index, bytes);
-                    if rank < ranks_kept {
-                        result = if rank == 0 {
-                            value
-                        } else {
-                            (fold.combine)(result, value)
-                        };
-                    }
-                }
-                // SAFETY: the chunk is within this PE's destination.
-                unsafe { result.write(heap + dest.offset() + index * CHUNK, bytes) };
-            }
-        });
+            // SAFETY: the chunk is within this PE's destination.
+            unsafe { result.write(mailing.chunk_of(dest, index), bytes) };
+        }
     }
 
-    /// Folds `source` of every PE into `dest`, of the same length, without synchronising the group.
-    #[inline(always)]
+    /// Folds the thread's share of every PE's `source` into `dest`, of the same length.
+    #[inline(never)]
     #[track_caller]
-    fn fold_directly(
-        &self,
-        fold: &Fold<impl Fn(Chunk, Chunk) -> Chunk>,
-        dest: SymSlice<u8>,
-        source: SymSlice<u8>,
-    ) {
-        let ctx = self.thread().within(fold.team);
-        if self.network().is_some() {
-            if self.is_leader() {
-                ctx.fold_remotely(fold, dest, source);
-            }
-            return;
-        }
-        let heap_of = |rank| ctx.route(0, rank).address().unwrap_or(self.state.heap);
-        let (to, from) = (dest.offset(), source.offset());
+    fn in_mapped_heaps(&self, ctx: &Ctx, turn: Turn, dest: SymSlice<u8>, source: SymSlice<u8>) {
+        let ctx = *ctx;
+        let heap_of = |rank| ctx.route(0, rank).address().unwrap_or(ctx.state.heap);
+        let (to, from, combine) = (dest.offset(), source.offset(), |a, b| {
+            self.op.combine_chunks(a, b)
+        });
         let whole = if (to | from).is_multiple_of(CHUNK) {
             dest.len() / CHUNK
         } else {
@@ -242,46 +238,30 @@ impl<G: Group> Ctx<'_, G> {
         unsafe {
             let load = |heap: usize, i| ((heap + from) as *const Chunk).add(i).read();
             let store = |heap: usize, i, value| ((heap + to) as *mut Chunk).add(i).write(value);
-            fold.run::<_, 4>(
-                self.turn(),
-                whole,
-                Chunk::ZERO,
-                heap_of,
-                load,
-                store,
-                &fold.combine,
-            );
+            self.run::<_, 4>((turn, whole), Chunk::ZERO, heap_of, load, store, combine);
             let load = |heap: usize, i| Chunk::read(heap + from + (whole + i) * CHUNK, size(i));
             let store = |heap: usize, i, value: Chunk| {
                 value.write(heap + to + (whole + i) * CHUNK, size(i))
             };
-            fold.run::<_, 1>(
-                self.turn(),
-                rest.div_ceil(CHUNK),
+            self.run::<_, 1>(
+                (turn, rest.div_ceil(CHUNK)),
                 Chunk::ZERO,
                 heap_of,
                 load,
                 store,
-                &fold.combine,
+                combine,
             );
         }
     }
-}
 
-impl Ctx<'_> {
     #[inline(never)]
     #[track_caller]
-    fn fold_remotely(
-        &self,
-        fold: &Fold<impl Fn(Chunk, Chunk) -> Chunk>,
-        dest: SymSlice<u8>,
-        source: SymSlice<u8>,
-    ) {
+    fn through_transport(&self, ctx: &Ctx, dest: SymSlice<u8>, source: SymSlice<u8>) {
         type Tile = [u128; TILE];
         let range = |i: usize| i * size_of::<Tile>()..dest.len().min((i + 1) * size_of::<Tile>());
         let load = |rank: usize, i| {
             let mut tile: Tile = [0; TILE];
-            self.get(
+            ctx.get(
                 bytemuck::cast_slice_mut(&mut tile),
                 source.slice(range(i)),
                 rank as u32,
@@ -289,7 +269,7 @@ impl Ctx<'_> {
             tile
         };
         let store = |rank: usize, i, tile: Tile| {
-            self.put(
+            ctx.put(
                 dest.slice(range(i)),
                 &bytemuck::cast_slice(&tile)[..range(i).len()],
                 rank as u32,
@@ -297,46 +277,32 @@ impl Ctx<'_> {
         };
         let combine = |mut a: Tile, b: Tile| {
             for (a, b) in a.iter_mut().zip(b).take(dest.len().div_ceil(CHUNK)) {
-                *a = (fold.combine)((*a).into(), b.into()).into();
+                *a = self.op.combine_chunks((*a).into(), b.into()).into();
             }
             a
         };
         let tiles = dest.len().div_ceil(size_of::<Tile>());
-        fold.run::<_, 1>(
-            self.turn(),
-            tiles,
+        self.run::<_, 1>(
+            (ctx.turn(), tiles),
             [0; TILE],
             |rank| rank as usize,
             load,
             store,
-            &combine,
+            combine,
         );
     }
-}
 
-struct Fold<C> {
-    team: Team,
-    keep: Keep,
-    combine: C,
-}
-
-impl<C> Fold<C> {
     /// Folds the thread's share of `count` units, `DEPTH` at a time. `load` and `store` take what
     /// `place` makes of a rank, and a unit's index.
     #[inline(always)]
-    #[allow(
-        clippy::too_many_arguments,
-        reason = "they are the ways in which the callers differ"
-    )]
     fn run<U: Copy, const DEPTH: usize>(
         &self,
-        turn: Turn,
-        count: usize,
+        (turn, count): (Turn, usize),
         zero: U,
         place: impl Fn(u32) -> usize,
         load: impl Fn(usize, usize) -> U,
         store: impl Fn(usize, usize, U),
-        combine: &impl Fn(U, U) -> U,
+        combine: impl Fn(U, U) -> U,
     ) {
         let mut first = turn.rank;
         while first < count {

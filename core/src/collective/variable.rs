@@ -28,19 +28,23 @@ impl<G: Group> Ctx<'_, G> {
     #[inline]
     #[track_caller]
     pub fn collect<T: Pod>(&self, team: Team, dest: SymSlice<T>, source: SymSlice<T>) -> usize {
+        // In bytes, since a PE that calls from a stream knows no types.
         let notice = team.slot().notice().cast::<Extent>();
         if self.is_leader() {
             self.local(notice).set(
                 0,
                 Extent {
                     start: source.offset(),
-                    len: source.len(),
+                    len: source.len() * size_of::<T>(),
                 },
             );
         }
         let sent = |ctx: &Ctx, rank| {
             let Extent { start, len } = ctx.g(notice.at(0), rank);
-            self.symmetric(self.state.heap.wrapping_add(start) as *const T, len)
+            self.symmetric(
+                self.state.heap.wrapping_add(start) as *const T,
+                len / size_of::<T>(),
+            )
         };
         self.gather(team, dest, source, sent, |_, _| {})
     }
@@ -73,7 +77,7 @@ impl<G: Group> Ctx<'_, G> {
     ) -> usize {
         let (pes, unit) = (team.size as usize, unit.max(1));
         require_room(pes, sends.len().min(receives.len()));
-        require_apart(receives.slice(..pes).cast(), sends.slice(..pes).cast(), &[]);
+        require_apart(receives.slice(..pes).cast(), sends.slice(..pes).cast());
         let sent = |ctx: &Ctx, rank| {
             let Extent { start, len } = ctx.g(sends.at(team.rank as usize), rank);
             source.slice(start.saturating_mul(unit)..start.saturating_add(len).saturating_mul(unit))
@@ -102,14 +106,14 @@ impl<G: Group> Ctx<'_, G> {
         arrived: impl Fn(u32, Extent),
     ) -> usize {
         let (ctx, mut total) = (self.within(team), 0);
-        self.sync(team);
+        self.barrier_out_of_line(team, false);
         // Over a transport the leader does all the work.
         if self.is_leader() || self.network().is_none() {
             for rank in 0..team.size {
                 let source = sent(&ctx.thread(), rank);
                 require_room(total + source.len(), dest.len());
                 let place = dest.slice(total..total + source.len());
-                require_apart(place.cast(), own.cast(), &[]);
+                require_apart(place.cast(), own.cast());
                 // SAFETY: the destination is in the heap, and the barrier completes the get.
                 unsafe {
                     ctx.get_part(
@@ -131,7 +135,7 @@ impl<G: Group> Ctx<'_, G> {
                 total += source.len();
             }
         }
-        self.barrier(team);
+        self.barrier_out_of_line(team, true);
         self.broadcast_from_leader(total as u64) as usize
     }
 }

@@ -1,10 +1,10 @@
 #![no_std]
 
-use rushmem_core::{Cmp, Ctx, Sym, kernel};
+use rushmem_core::{Cmp, Ctx, Sym, SymSlice, kernel};
 
 /// PEs 0 and 1 hit `ball` back and forth, and keep the time that it took in `ticks`.
 #[kernel]
-pub fn ping_pong(shmem: Ctx, ball: Sym<u32>, rounds: u32, ticks: Sym<u64>) {
+pub fn ping_pong(shmem: Ctx, ball: Sym<u32>, rounds: u32, ticks: SymSlice<u64>) {
     let (me, start) = (shmem.my_pe(), shmem.clock());
     for round in 1..=rounds {
         if me == 0 {
@@ -15,5 +15,5 @@ pub fn ping_pong(shmem: Ctx, ball: Sym<u32>, rounds: u32, ticks: Sym<u64>) {
             shmem.p(ball, round, 0);
         }
     }
-    shmem.p(ticks, shmem.clock() - start, me);
+    shmem.local(ticks).set(0, shmem.clock() - start);
 }
