@@ -11,7 +11,15 @@ fn scenario(name: &str, settings: &[(&str, &str)]) -> Ended {
         .envs(settings.iter().copied()))
 }
 
-const FAULTS: [(&str, &str); 5] = [
+const FAULTS: [(&str, &str); 10] = [
+    ("overlap", "overlaps the source"),
+    ("no-such-root", "PE 2 is out of range"),
+    (
+        "destroy-world",
+        "only a team that was split can be destroyed",
+    ),
+    ("stride", "a stride of 0 is less than its block"),
+    ("indivisible", "a length of 1 is not a multiple of 2"),
     ("no-such-pe", "PE 7 is out of range: PEs are 0 to 1"),
     ("outside-heap", "are outside the symmetric heap"),
     ("past-the-end", "index 4 is out of range for 4 elements"),

@@ -15,9 +15,11 @@ use xshell::{Shell, cmd};
 use crate::setup::Tools;
 
 /// The crates of kernels. The last has a probe for each operation.
-const KERNEL_CRATES: [&str; 3] = [
+const KERNEL_CRATES: [&str; 5] = [
     "ping-pong-kernel",
     "rushmem-bench-kernels",
+    "rushmem-conformance-kernels",
+    "rushmem-stream-kernels",
     "rushmem-test-kernels",
 ];
 
@@ -40,6 +42,8 @@ enum Check {
     Gpu,
     /// Unit, integration and documentation tests
     Tests,
+    /// The transport of examples/custom-transport lints and conforms
+    CustomTransport,
     /// The CUDA baselines compile
     Baselines,
 }
@@ -66,6 +70,7 @@ fn main() -> Result<()> {
             Check::Lint => lint(sh, tools),
             Check::Gpu => gpu(sh, tools),
             Check::Tests => tests(sh),
+            Check::CustomTransport => custom_transport(sh),
             Check::Baselines => baselines(sh, tools),
         }?;
         eprintln!("xtask: {check:?} passed in {:.0?}", start.elapsed());
@@ -153,6 +158,19 @@ fn tests(sh: &Shell) -> Result<()> {
         "the ping-pong example printed {output:?}"
     );
     Ok(())
+}
+
+fn custom_transport(sh: &Shell) -> Result<()> {
+    // It is outside the workspace; with the same versions, it can reuse what is built.
+    sh.copy_file("Cargo.lock", "examples/custom-transport/Cargo.lock")?;
+    let _inside = sh.push_dir("examples/custom-transport");
+    cmd!(sh, "cargo fmt --check").run()?;
+    cmd!(
+        sh,
+        "cargo clippy -- -D warnings -D clippy::undocumented_unsafe_blocks"
+    )
+    .run()?;
+    Ok(cmd!(sh, "cargo run -- -n 3 --device sim --deadline 120").run()?)
 }
 
 fn baselines(sh: &Shell, tools: &Tools) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Kernels that are wrong on purpose.
 
-use rushmem_core::{Block, Cmp, Ctx, KernelArg, Strategy, SymSlice, kernel};
+use rushmem_core::{Block, Cmp, Ctx, KernelArg, Strategy, Strides, Sum, SymSlice, kernel};
 
 #[derive(Clone, Copy, KernelArg)]
 #[repr(u32)]
@@ -13,6 +13,11 @@ pub enum Mistake {
     InactiveLane,
     GridBarrier,
     Panic,
+    Overlap,
+    NoSuchRoot,
+    DestroyWorld,
+    Stride,
+    Indivisible,
     /// Not a fault, but it never ends.
     WaitForGood,
 }
@@ -34,6 +39,15 @@ pub fn misuse(shmem: Ctx, mistake: Mistake, cells: SymSlice<u64>) {
             Mistake::InactiveLane => drop(Block::new(&shmem).broadcast(1, 3)),
             Mistake::GridBarrier => grid.sync_threads(),
             Mistake::Panic => panic!("on purpose"),
+            Mistake::Overlap => {
+                shmem.reduce(shmem.world(), Sum, cells.slice(1..), cells.slice(..3))
+            }
+            Mistake::NoSuchRoot => shmem.broadcast(shmem.world(), cells, cells, 2),
+            Mistake::DestroyWorld => shmem.destroy_team(shmem.world()),
+            Mistake::Stride => shmem.put_strided(cells, cells, Strides::elements(0, 1, 2), 1),
+            Mistake::Indivisible => {
+                shmem.alltoall(shmem.world(), cells.slice(3..), cells.slice(..1))
+            }
             Mistake::WaitForGood => {}
         }
     }

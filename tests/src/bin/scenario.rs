@@ -1,9 +1,10 @@
 //! `scenario NAME` runs a job of two PEs that goes wrong in the way of that name.
 
 use std::process::{self, ExitCode};
+use std::time::Duration;
 use std::{env, thread};
 
-use rushmem::{Error, Job, Launcher, Shape};
+use rushmem::{Cmp, Error, Job, Launcher, Shape};
 use rushmem_test_kernels::misuse::{Mistake, misuse, tickets};
 
 fn main() -> Result<ExitCode, Error> {
@@ -40,6 +41,21 @@ fn play(job: &Job, name: &str) -> Result<(), Error> {
             println!("{me} {}", process::id());
             make(Mistake::WaitForGood)
         }
+        "idle" => {
+            println!("{me} {}", process::id());
+            job.ctx()?.wait_until(cells.at(0), Cmp::Ne, 0);
+            Ok(())
+        }
+        "late-finalize" => {
+            thread::sleep(Duration::from_secs(me.into()));
+            job.stream().put(cells.slice(2..), cells.slice(..2), 1 - me)
+        }
+
+        "overlap" => make(Mistake::Overlap),
+        "no-such-root" => make(Mistake::NoSuchRoot),
+        "destroy-world" => make(Mistake::DestroyWorld),
+        "stride" => make(Mistake::Stride),
+        "indivisible" => make(Mistake::Indivisible),
         "too-large-a-grid" => kernels.run(Shape::new(5000, 1024).cooperative(), tickets(0)),
         "too-large-a-workgroup" => kernels.run(Shape::new(1, 1025), tickets(0)),
         "stale-module" => job.load(rushmem_bench::KERNELS)?.run(shape, tickets(0)),

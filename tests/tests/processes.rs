@@ -1,4 +1,4 @@
-//! Whichever process of a job is killed, all others end, and nothing is left.
+//! What the processes of a job hold, and how they end.
 
 use std::fs;
 use std::process::Command;
@@ -82,4 +82,27 @@ fn a_job_has_no_network_socket_and_no_named_file() {
         assert_eq!(maps.lines().find(named), None);
     }
     assert!(sockets >= 5, "the hub's socket and both ends of two links");
+}
+
+#[test]
+fn an_idle_pe_stays_under_20_mib() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_scenario"));
+    let job = Running::start(command.arg("idle").env("RUSHMEM_DEVICE", "host"));
+    let status = fs::read_to_string(format!("/proc/{}/status", &job.line()[2..])).unwrap();
+    let line = status
+        .lines()
+        .find(|line| line.starts_with("VmRSS"))
+        .unwrap();
+    let kib: u32 = line.split_whitespace().nth(1).unwrap().parse().unwrap();
+    assert!(kib < 20 << 10, "{line}");
+}
+
+#[test]
+fn a_hundred_jobs_with_a_pe_that_is_a_second_late_exit_cleanly() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_scenario"));
+    command.arg("late-finalize").env("RUSHMEM_DEVICE", "host");
+    for _ in 0..2 {
+        let jobs: Vec<Running> = (0..50).map(|_| Running::start(&mut command)).collect();
+        jobs.into_iter().for_each(|job| job.end().assert(0, &[]));
+    }
 }
