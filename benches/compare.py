@@ -14,19 +14,25 @@ from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SIDES = ("rushmem", "nvshmem", "raw")
-KEY_FIELDS = ("name", "addressing", "op", "type", "bytes")
+TITLES = {"rushmem": "rushmem", "nvshmem": "NVSHMEM", "raw": "raw"}
+SIDES = tuple(TITLES)
+KEY_FIELDS = ("name", "interface", "addressing", "op", "type", "bytes")
 
 Key = tuple[str, ...]
 Figures = dict[str, float]
 
 
-def commands(options: argparse.Namespace, meeting: str) -> dict[str, list[str]]:
+def commands(options: argparse.Namespace, meeting: str) -> list[tuple[str, list[str]]]:
+    """Each side's command. The single operations have no raw side."""
     size = str(options.max_size)
+    if options.operations:
+        names, program, others = ["operations"], "operations", SIDES[1:2]
+    else:
+        names, program, others = ["ping-pong", "amo", "atomic-bw"], "reference", SIDES[1:]
+    bench = [options.rushmem, "bench", *names, "--device", "cuda", "--json", "--max-size", size]
     run = [options.rushmem, "run", "-n", "2"]
-    bench = [options.rushmem, "bench", "ping-pong", "amo", "atomic-bw", "--device", "cuda"]
-    baselines = {s: [*run, f"{options.baselines}/reference-{s}", meeting, size] for s in SIDES[1:]}
-    return {"rushmem": [*bench, "--json", "--max-size", size], **baselines}
+    baselines = [(s, [*run, f"{options.baselines}/{program}-{s}", meeting, size]) for s in others]
+    return [("rushmem", bench), *baselines]
 
 
 def nvshmem_environment(nvshmem: str) -> dict[str, str]:
@@ -45,24 +51,24 @@ def measure(options: argparse.Namespace) -> dict[Key, Figures]:
     values: dict[Key, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     environment = nvshmem_environment(options.nvshmem)
     with tempfile.TemporaryDirectory() as meeting:
-        for side, command in [*commands(options, meeting).items()] * options.passes:
+        for side, command in commands(options, meeting) * options.passes:
             output = subprocess.check_output(command, env=environment, text=True, timeout=600)
             for row in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
                 if not row["verified"]:
                     sys.exit(f"{side} gave a wrong result: {row}")
                 values[tuple(str(row.get(f, "")) for f in KEY_FIELDS)][side].append(row["value"])
-    return {key: {s: statistics.median(row[s]) for s in SIDES} for key, row in values.items()}
+    return {key: {s: statistics.median(row[s]) for s in row} for key, row in values.items()}
 
 
 def speedup(key: Key, row: Figures, other: str) -> float:
     ratio = row["rushmem"] / row[other]
-    return 1 / ratio if key[0] == "ping-pong" else ratio
+    return 1 / ratio if key[0] in ("ping-pong", "operations") else ratio
 
 
-def span(values: Iterable[float], digits: str) -> str:
-    ordered = sorted(values)
-    low, high = format(ordered[0], digits), format(ordered[-1], digits)
-    return low if low == high else f"{low} to {high}"
+def span(values: Iterable[float]) -> str:
+    """The least and the greatest, to three digits."""
+    ordered = [f"{float(f'{value:.3g}'):g}" for value in sorted(values)]
+    return ordered[0] if ordered[0] == ordered[-1] else f"{ordered[0]} to {ordered[-1]}"
 
 
 def table(title: str, rows: dict[Key, Figures], name: str, by: tuple[str, ...]) -> None:
@@ -70,10 +76,12 @@ def table(title: str, rows: dict[Key, Figures], name: str, by: tuple[str, ...]) 
     for key, row in rows.items():
         if key[0] == name:
             groups[" ".join(key[KEY_FIELDS.index(field)] for field in by)][key] = row
-    print(f"\n| {title} | rushmem | NVSHMEM | Raw | Times NVSHMEM | Times raw |\n{'|---' * 6}|")
+    sides = list(next(iter(rows.values())))
+    heads = [title, *(TITLES[s] for s in sides), *(f"Times {TITLES[s]}" for s in sides[1:])]
+    print("\n|", " | ".join(heads), "|\n" + "|---" * len(heads) + "|")
     for label, group in groups.items():
-        figures = [span((row[side] for row in group.values()), ".3g") for side in SIDES]
-        ratios = [span((speedup(*item, s) for item in group.items()), ".2f") for s in SIDES[1:]]
+        figures = [span(row[side] for row in group.values()) for side in sides]
+        ratios = [span(speedup(*item, s) for item in group.items()) for s in sides[1:]]
         print("|", " | ".join([label, *figures, *ratios]), "|")
 
 
@@ -83,6 +91,7 @@ def main() -> None:
     parser.add_argument("--baselines", default=str(ROOT / "target/baselines"))
     parser.add_argument("--nvshmem", help="directory with lib/ (default: the Python package's)")
     parser.add_argument("--max-size", type=int, default=65536, help="for atomic-bw, in bytes")
+    parser.add_argument("--operations", action="store_true", help="time single calls instead")
     parser.add_argument("--passes", type=int, default=3, help="runs of each side")
     parser.add_argument("--json", type=Path, help="also write every row here")
     options = parser.parse_args()
@@ -92,6 +101,9 @@ def main() -> None:
     if options.json:
         lines = (json.dumps(dict(zip(KEY_FIELDS, key, strict=True)) | rows[key]) for key in rows)
         options.json.write_text("\n".join(lines) + "\n")
+    if options.operations:
+        table("µs a call", rows, "operations", ("interface", "op", "bytes"))
+        return
     table("Round trip, µs", rows, "ping-pong", ("name",))
     table("amo, Gop/s, over six types", rows, "amo", ("addressing", "op"))
     table("atomic-bw, GB/s, by bytes, over 13 operations", rows, "atomic-bw", ("bytes",))

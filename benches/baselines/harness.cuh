@@ -68,6 +68,11 @@ inline double span_seconds(const Clock *clocks, size_t count) {
     return (end - start) * 1e-9;
 }
 
+// A JSON member, to follow another.
+inline std::string text(const char *name, const char *value) {
+    return std::string(",\"") + name + "\":\"" + value + "\"";
+}
+
 struct Trial {
     double value;
     bool verified;
@@ -112,3 +117,17 @@ struct Meeting {
         swap('.');
     }
 };
+
+// Picks this PE's GPU, and silences all PEs but 0.
+inline Meeting join(int argc, char **argv) {
+    if (argc != 3) {
+        fprintf(stderr, "usage: rushmem run -n 2 %s EMPTY_DIRECTORY LARGEST_ATOMIC_BW_BYTES\n", argv[0]);
+        exit(2);
+    }
+    Meeting meeting{argv[1]};
+    int gpus;
+    CUDA(cudaGetDeviceCount(&gpus));
+    CUDA(cudaSetDevice(meeting.pe % gpus));
+    if (meeting.pe != 0 && !freopen("/dev/null", "w", stdout)) exit(1);
+    return meeting;
+}

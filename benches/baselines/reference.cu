@@ -31,8 +31,6 @@ std::string shape(uint32_t groups, uint32_t threads) {
     return "\"workgroups\":" + std::to_string(groups) + ",\"threads\":" + std::to_string(threads);
 }
 
-std::string text(const char *name, const char *value) { return std::string(",\"") + name + "\":\"" + value + "\""; }
-
 __device__ __forceinline__ void rally(int32_t *own, int32_t *peer, int me, int32_t ball, int32_t last) {
     if (me == 0) {
         while (ball++ < last) {
@@ -228,16 +226,8 @@ EVERY_ATOMIC(DEFINE)
 }  // namespace
 
 int main(int argc, char **argv) {
-    if (argc != 3) {
-        fprintf(stderr, "usage: rushmem run -n 2 %s EMPTY_DIRECTORY LARGEST_BUFFER_BYTES\n", argv[0]);
-        return 2;
-    }
-    Job job{{argv[1]}};
+    Job job{join(argc, argv)};
     size_t largest = strtoull(argv[2], nullptr, 10);
-    int gpus;
-    CUDA(cudaGetDeviceCount(&gpus));
-    CUDA(cudaSetDevice(job.meeting.pe % gpus));
-    if (job.meeting.pe != 0 && !freopen("/dev/null", "w", stdout)) return 1;
     std::tie(job.own, job.peer) = start(job.meeting, std::max(HEAP_BYTES, largest));
     CUDA(cudaMalloc(&job.clocks, AMO_GROUPS * sizeof(Clock)));
     CUDA(cudaMalloc(&job.returned, size_t(8) * AMO_GROUPS * AMO_THREADS * AMO.total()));

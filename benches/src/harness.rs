@@ -36,14 +36,20 @@ impl Harness<'_> {
         1 % self.job.n_pes()
     }
 
+    /// The host has only one thread.
+    pub(crate) fn fixed_shape(&self, workgroups: u32, threads: u32) -> Shape {
+        match self.job.device() {
+            DeviceKind::Host => Shape::new(1, 1),
+            _ => Shape::new(workgroups, threads),
+        }
+    }
+
+    /// A default that the options can override.
     pub(crate) fn shape(&self, workgroups: u32, threads: u32) -> Shape {
-        let (workgroups, threads) = match self.job.device() {
-            DeviceKind::Host => (1, 1),
-            _ => (workgroups, threads),
-        };
+        let default = self.fixed_shape(workgroups, threads);
         Shape::new(
-            self.options.workgroups.unwrap_or(workgroups),
-            self.options.threads.unwrap_or(threads),
+            self.options.workgroups.unwrap_or(default.workgroups),
+            self.options.threads.unwrap_or(default.threads),
         )
     }
 

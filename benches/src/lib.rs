@@ -3,6 +3,7 @@
 mod amo;
 mod atomic_bw;
 mod harness;
+mod operations;
 mod options;
 mod ping_pong;
 mod row;
@@ -18,7 +19,7 @@ pub use row::Row;
 /// The reference kernels, compiled for the selected GPUs.
 pub const KERNELS: Kernels = rushmem::kernels!("rushmem-bench-kernels");
 
-/// A reference kernel.
+/// Something to time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Benchmark {
     /// Round trips of one integer between two PEs
@@ -31,10 +32,12 @@ pub enum Benchmark {
     AtomicBw,
     /// The counting workgroup barrier
     SyncCount,
+    /// Puts and collectives, from kernels and on a stream; runs only when named
+    Operations,
 }
 
 impl Benchmark {
-    /// All five.
+    /// The five reference kernels.
     pub const ALL: [Self; 5] = [
         Self::PingPong,
         Self::Amo,
@@ -54,7 +57,7 @@ impl Benchmark {
     /// What keeps the benchmark from running in `job`, if anything does.
     pub fn obstacle(self, job: &Job) -> Option<&'static str> {
         match self {
-            Self::PingPong if job.n_pes() < 2 => Some("it needs two PEs"),
+            Self::PingPong | Self::Operations if job.n_pes() < 2 => Some("it needs two PEs"),
             Self::Wave | Self::SyncCount if job.device() == DeviceKind::Host => {
                 Some("the host has no waves or workgroups")
             }
@@ -92,6 +95,7 @@ impl Benchmark {
             Self::Amo => amo::run(harness),
             Self::Wave => wave::run(harness),
             Self::AtomicBw => atomic_bw::run(harness),
+            Self::Operations => operations::run(harness),
             Self::SyncCount => sync_count::run(harness),
         }
     }

@@ -16,7 +16,7 @@ use crate::table;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The kernels to run [default: all]
+    /// What to run [default: the five reference kernels]
     #[arg(value_name = "NAME", ignore_case = true)]
     names: Vec<Benchmark>,
     #[command(flatten)]

@@ -10,6 +10,7 @@ fn meaning(benchmark: Benchmark) -> &'static str {
         Benchmark::Amo => "of all threads together",
         Benchmark::Wave => "for a launch",
         Benchmark::AtomicBw => "of elements updated",
+        Benchmark::Operations => "for a call",
         Benchmark::SyncCount => "for a counting barrier",
     }
 }
@@ -26,7 +27,9 @@ pub(crate) fn render(benchmark: Benchmark, rows: &[Row]) -> String {
     let (fixed, down): (Vec<_>, Vec<_>) =
         others.partition(|name| rows.iter().all(|row| text(row, name) == text(first, name)));
     let lead = |row: &Row| down.iter().map(|name| text(row, name)).collect::<Vec<_>>();
-    let lines: Vec<&[Row]> = rows.chunk_by(|a, b| lead(a) == lead(b)).collect();
+    let lines: Vec<&[Row]> = rows
+        .chunk_by(|a, b| lead(a) == lead(b) && text(a, across) != text(b, across))
+        .collect();
 
     let mut table = Table::new();
     let columns = lines[0].iter().map(|row| text(row, across));
@@ -66,8 +69,12 @@ pub(crate) fn render(benchmark: Benchmark, rows: &[Row]) -> String {
 
 fn label(name: &str, value: &Value) -> String {
     match (name, value, value.as_u64()) {
-        ("bytes", _, Some(bytes @ 0x10_0000..)) => format!("{}M", bytes >> 20),
-        ("bytes", _, Some(bytes @ 1024..)) => format!("{}K", bytes >> 10),
+        ("bytes", _, Some(bytes @ 1..)) if bytes.is_multiple_of(1 << 20) => {
+            format!("{}M", bytes >> 20)
+        }
+        ("bytes", _, Some(bytes @ 1..)) if bytes.is_multiple_of(1 << 10) => {
+            format!("{}K", bytes >> 10)
+        }
         (_, Value::String(text), _) => text.clone(),
         _ => value.to_string(),
     }

@@ -85,6 +85,16 @@ fn the_host_runs_those_that_need_no_workgroup() {
 }
 
 #[test]
+fn single_operations_verify() {
+    for options in ["--device host -n 3", "--device sim"] {
+        assert_eq!(
+            verified_rows(&format!("operations --loop 2 --skip 0 {options}")).len(),
+            25
+        );
+    }
+}
+
+#[test]
 fn bad_requests_name_their_cause() {
     bench("ping-pong -n 1").assert(1, &["it needs two PEs"]);
     bench("-n 0").assert(1, &["1 to 1024 PEs, not 0"]);

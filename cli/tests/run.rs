@@ -99,3 +99,19 @@ fn a_gpu_that_was_asked_for_is_never_replaced_by_the_simulator() {
         "{ended:?}"
     );
 }
+
+#[test]
+fn an_ignored_hangup_stays_ignored() {
+    let script = "kill -HUP $PPID $$; sleep 0.1; echo alive";
+    let ended = run(Command::new("nohup")
+        .arg(env!("CARGO_BIN_EXE_rushmem"))
+        .args(["run", "sh", "-c", script]));
+    ended.assert(0, &[]);
+    assert_eq!(ended.output, ["alive", "alive"]);
+}
+
+#[test]
+fn a_low_soft_limit_on_files_does_not_limit_the_pes() {
+    let script = r#"ulimit -Sn 24; exec "$0" conform --only heap/refusals -n 30 --device host"#;
+    run(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_rushmem")])).assert(0, &[]);
+}

@@ -51,7 +51,7 @@ macro_rules! read_modify_write {
 /// context is [`unordered`](Ctx::unordered). None waits for earlier operations; a
 /// [`fence`](Ctx::fence) does that.
 impl Ctx<'_> {
-    /// This context, with fetching atomics that later operations may overtake until the next fence
+    /// This context, with fetching atomics and `g` that later operations may overtake until the next fence
     /// or quiet, as in NVSHMEM. A GPU thread can then have many in flight.
     #[inline(always)]
     pub fn unordered(&self) -> Self {

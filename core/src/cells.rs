@@ -65,6 +65,7 @@ impl<T: Pod> Cells<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn get(self, index: usize) -> T {
+        crate::cpu::note_plain_read();
         // SAFETY: in bounds, and whatever bits a racing writer leaves are a valid `T`.
         unsafe { self.element(index).read_volatile() }
     }

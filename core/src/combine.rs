@@ -4,6 +4,9 @@
 //! the wave size. Each lane gets what it would have got had the lanes gone in order, with nothing
 //! in between.
 //!
+//! A lane's earlier fence covers the atomic that another lane issues for it: the fence is over,
+//! system-wide, before the lanes meet. PTX's formal model promises less, the hardware this.
+//!
 //! Two cases are inlined, closures and all, so that the kind of atomic stays a constant: scattered
 //! lanes, and a whole wave that needs no scan. All others share one function, which keeps kernels
 //! small.

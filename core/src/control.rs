@@ -68,22 +68,28 @@ impl Slot {
         Self(SLOTS + (index % TEAM_SLOTS) as usize * SLOT_BYTES)
     }
 
+    /// How many teams have been destroyed in this slot.
+    #[inline(always)]
+    pub(crate) fn generation(self) -> Sym<'static, u32> {
+        words(self.0, 1).cast().first()
+    }
+
     /// How many barriers this PE has entered.
     #[inline(always)]
     pub(crate) fn barriers(self) -> Sym<'static, u64> {
-        words(self.0, 1).first()
+        words(self.0 + 8, 1).first()
     }
 
     /// How many collectives have gone through the mailboxes.
     #[inline(always)]
     pub(crate) fn mailings(self) -> Sym<'static, u64> {
-        words(self.0 + 8, 1).first()
+        words(self.0 + 16, 1).first()
     }
 
     /// Words that a PE shows to the others during one collective.
     #[inline(always)]
     pub(crate) fn notice(self) -> SymSlice<'static, u64> {
-        words(self.0 + 16, 2)
+        words(self.0 + 32, 2)
     }
 
     /// How many arrivals this PE has been told of in `round`.
@@ -92,10 +98,10 @@ impl Slot {
         words(self.0 + (1 + round % BARRIER_ROUNDS) * LINE, 1).first()
     }
 
-    /// Everything but the mailboxes.
+    /// Everything but the generation and the mailboxes.
     #[inline(always)]
     pub(crate) fn counters(self) -> SymSlice<'static, u64> {
-        words(self.0, SLOT_LINES * LINE / 8)
+        words(self.0 + 8, SLOT_LINES * LINE / 8 - 1)
     }
 
     /// Where `sender` writes in a mailing. Mailings take two sets of mailboxes in turn.

@@ -41,6 +41,23 @@ impl Host<'_> {
     }
 }
 
+static ON_PLAIN_READ: spin::Once<fn()> = spin::Once::new();
+
+/// Has every [`Cells::get`](crate::Cells::get) on the CPU call `hook`, so that a simulator can stop
+/// a lane that polls with it. Only the first call counts.
+pub fn hook_plain_reads(hook: fn()) {
+    ON_PLAIN_READ.call_once(|| hook);
+}
+
+#[inline(always)]
+pub(crate) fn note_plain_read() {
+    if !crate::arch::IS_GPU
+        && let Some(hook) = ON_PLAIN_READ.get()
+    {
+        hook();
+    }
+}
+
 /// One thread of a simulated grid.
 pub struct SimThread<'a> {
     /// The thread's index in its workgroup.

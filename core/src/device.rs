@@ -18,7 +18,8 @@ pub const RESERVED_WORKGROUP_BYTES: usize = 64;
 ///
 /// # Safety
 /// `launch` runs the kernel once for each thread of the shape, with at least the workgroup memory
-/// asked for, and work on one stream runs in order.
+/// asked for, and work on one stream runs in order. What a kernel wrote is visible to all once it
+/// has ended.
 pub unsafe trait Device: Send + Sync {
     /// What the device is and can do.
     fn properties(&self) -> &Properties;
@@ -57,6 +58,14 @@ pub unsafe trait Device: Send + Sync {
     /// The stream is this device's.
     unsafe fn synchronize(&self, _stream: StreamId) -> Result<(), BackendError> {
         Ok(())
+    }
+
+    /// Whether all that was queued on `stream` is done. It does not wait.
+    ///
+    /// # Safety
+    /// The stream is this device's.
+    unsafe fn is_idle(&self, _stream: StreamId) -> bool {
+        true
     }
 
     /// The device's own way to record work, if it has one. Otherwise the runtime keeps a list.

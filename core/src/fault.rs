@@ -35,6 +35,10 @@ pub enum Cause {
     Overlap,
     /// The world or the shared team was to be destroyed.
     PredefinedTeam,
+    /// A team was used that is destroyed, or was never made.
+    DeadTeam,
+    /// A lock was released that nobody holds.
+    NotLocked,
     /// The lane, and the mask.
     InactiveLane,
     /// A grid barrier in a launch that is not cooperative.
@@ -102,6 +106,8 @@ impl Display for Fault {
                 "the destination at offset {a:#x} overlaps the source at offset {b:#x}"
             ),
             Cause::PredefinedTeam => write!(f, "only a team that was split can be destroyed"),
+            Cause::DeadTeam => write!(f, "the team has been destroyed, or was not made on this PE"),
+            Cause::NotLocked => write!(f, "the lock to release is not held"),
             Cause::InactiveLane => write!(f, "lane {a} is not among the active lanes {b:#x}"),
             Cause::NotCooperative => write!(f, "a grid barrier needs a cooperative launch"),
             Cause::StaleModule => write!(

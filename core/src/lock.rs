@@ -2,11 +2,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::fault::{Cause, require};
 use crate::{Ctx, Group, Sym};
 
 /// A symmetric lock that is granted in the order in which it was asked for. Zeros mean unlocked.
 ///
 /// It is a ticket lock, so any number of threads of a PE can queue for it. It is not recursive.
+/// Lanes of one AMD wave do not run independently, so they must take it as a wave.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(transparent)]
 pub struct Lock(#[allow(dead_code, reason = "only ever addressed as two halves")] u64);
@@ -57,10 +59,15 @@ impl<G: Group> Ctx<'_, G> {
     #[track_caller]
     pub fn unlock(&self, lock: Sym<Lock>) {
         self.by_leader(|shmem| {
-            let (_, serving, home) = parts(shmem, lock);
+            let (next, serving, home) = parts(shmem, lock);
+            let issued = shmem.unordered().fetch(next, home);
             shmem.quiet();
-            // Fetching, so that the lock is free by the time that this returns.
-            shmem.fetch_inc(serving, home).into()
+            require(
+                shmem.fetch_inc(serving, home) != issued,
+                Cause::NotLocked,
+                [],
+            );
+            0
         });
     }
 }

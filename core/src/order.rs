@@ -1,6 +1,7 @@
 //! Fence and quiet, which cover mapped peers and the transport alike, and sessions.
 
 use crate::arch::{self, Fence};
+use crate::cpu::Host;
 use crate::route::{Route, succeed};
 use crate::transport::{Pending, Session};
 use crate::{Ctx, Group};
@@ -11,14 +12,10 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn fence(&self) {
-        self.sync_threads();
-        if self.is_leader() {
-            arch::fence(Fence::AcquireRelease);
-            if let Some(host) = self.network() {
-                succeed(host.transport.fence(self.id));
-            }
-        }
-        self.sync_threads();
+        let id = self.id;
+        self.ordering(Fence::AcquireRelease, |host| {
+            succeed(host.transport.fence(id))
+        });
     }
 
     /// Completes the group's earlier operations on this context: what they write is visible to all
@@ -26,28 +23,34 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn quiet(&self) {
-        self.sync_threads();
-        if self.is_leader() {
-            self.drain_network();
-            arch::fence(Fence::Full);
-        }
-        self.sync_threads();
+        self.ordering(Fence::Full, |_| self.drain_network());
     }
 
     /// Like [`quiet`](Self::quiet), but need only complete the operations aimed at `pes`.
     #[inline(always)]
     #[track_caller]
     pub fn quiet_pes(&self, pes: impl IntoIterator<Item = u32>) {
-        self.sync_threads();
-        if self.is_leader() {
-            for pe in pes {
-                if let Route::Remote(remote) = self.route(0, pe) {
-                    remote.quiet();
-                }
+        for pe in pes {
+            if let Route::Remote(remote) = self.route(0, pe) {
+                self.ordering(Fence::Full, |_| remote.quiet());
             }
-            arch::fence(Fence::Full);
         }
+        self.ordering(Fence::Full, |_| {});
+    }
+
+    /// The leader speaks to the transport. Every thread fences, because a fence formally orders
+    /// only its own thread's later writes.
+    #[inline(always)]
+    #[track_caller]
+    fn ordering(&self, strength: Fence, with_transport: impl FnOnce(&Host)) {
         self.sync_threads();
+        if let Some(host) = self.network() {
+            if self.is_leader() {
+                with_transport(host);
+            }
+            self.sync_threads();
+        }
+        arch::fence(strength);
     }
 
     /// Tells the transport what is to come on this context, until

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use crate::arch::{self, Order};
+use crate::arch;
 use crate::fault::{Cause, require};
 use crate::route::Route;
 use crate::transport::Completion;
@@ -94,7 +94,8 @@ impl Ctx<'_> {
         }
     }
 
-    /// Reads one element on `pe`.
+    /// Reads one element on `pe`. Like a fetching atomic, it happens before later operations unless
+    /// the context is [`unordered`](Ctx::unordered).
     #[inline(always)]
     #[track_caller]
     pub fn g<T: Pod>(&self, source: Sym<T>, pe: u32) -> T {
@@ -105,10 +106,14 @@ impl Ctx<'_> {
         unsafe {
             match self.route(source.offset(), pe) {
                 Route::Mapped(address) if is_word::<T>() => {
-                    let word = arch::load(address, bytes, Order::Relaxed);
+                    let word = arch::load(address, bytes, self.fetch_order);
                     (&raw const word).cast::<T>().read()
                 }
-                Route::Mapped(address) => (address as *const T).read_volatile(),
+                Route::Mapped(address) => {
+                    let value = (address as *const T).read_volatile();
+                    arch::finish_reads();
+                    value
+                }
                 Route::Remote(remote) => {
                     let mut value = T::zeroed();
                     remote.get(&raw mut value as usize, bytes, Completion::OnReturn);
@@ -132,7 +137,8 @@ impl<G: Group> Ctx<'_, G> {
         self.sync_threads();
     }
 
-    /// Reads all of `source` on `pe` into the start of `dest`.
+    /// Reads all of `source` on `pe` into the start of `dest`. A GPU may serve it from a cache
+    /// until the next wait, fetch, fence or collective, so it cannot poll.
     #[inline(always)]
     #[track_caller]
     pub fn get<T: Pod>(&self, dest: impl Dest<T, G>, source: SymSlice<T>, pe: u32) {
@@ -141,6 +147,7 @@ impl<G: Group> Ctx<'_, G> {
         self.sync_threads();
         // SAFETY: the destination is borrowed until the call returns.
         unsafe { self.get_part(dest, source, pe, Completion::OnReturn) };
+        arch::finish_reads();
         self.sync_threads();
     }
 

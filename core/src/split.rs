@@ -2,8 +2,9 @@
 
 use core::fmt;
 
+use crate::arch::Order;
 use crate::collective::clear;
-use crate::control::{TEAM_SLOTS, TEAMS_IN_USE};
+use crate::control::{Slot, TEAM_SLOTS, TEAMS_IN_USE};
 use crate::fault::{Cause, require};
 use crate::{Ctx, Group, Or, Team};
 
@@ -70,7 +71,12 @@ impl<G: Group> Ctx<'_, G> {
     ) -> Result<Option<Team>, TeamError> {
         let team = parent.subset(start, stride, size)?;
         let slot = self.claim_slot(parent, team.is_some())?;
-        Ok(team.map(|team| Team { slot, ..team }))
+        let generation = self.read_own(Slot::new(slot).generation(), Order::Relaxed);
+        Ok(team.map(|team| Team {
+            slot,
+            generation,
+            ..team
+        }))
     }
 
     /// Lays `parent` out in rows of `columns` PEs, of which the last may be short, and returns this
@@ -112,8 +118,11 @@ impl<G: Group> Ctx<'_, G> {
         }
         self.sync_threads();
         clear(self.turn(), self.local(team.slot().counters()));
-        self.fence();
-        self.by_leader(|shmem| shmem.fetch_and(TEAMS_IN_USE, !bit, shmem.my_pe()));
+        self.by_leader(|shmem| {
+            shmem.write_own(team.slot().generation(), team.generation.wrapping_add(1));
+            shmem.fence();
+            shmem.fetch_and(TEAMS_IN_USE, !bit, shmem.my_pe())
+        });
     }
 
     /// Agrees on a slot that is free on every PE that `joins`, and takes it there.

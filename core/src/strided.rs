@@ -127,6 +127,7 @@ impl<G: Group> Ctx<'_, G> {
         if let Some(remote) = remote.filter(|_| self.is_leader()) {
             remote.quiet();
         }
+        arch::finish_reads();
         self.sync_threads();
     }
 

@@ -20,9 +20,11 @@ pub struct Team {
     pub(crate) size: u32,
     pub(crate) rank: u32,
     pub(crate) slot: u32,
+    /// What this PE's slot says while the team lives.
+    pub(crate) generation: u32,
 }
 
-// SAFETY: five integers. Nothing unsafe rests on their values: PEs and slots are checked on use.
+// SAFETY: six integers. Nothing unsafe rests on their values: PEs and slots are checked on use.
 unsafe impl Zeroable for Team {}
 // SAFETY: as above.
 unsafe impl Pod for Team {}
@@ -42,6 +44,7 @@ impl Team {
             size: state.n_pes,
             rank: state.my_pe,
             slot: 0,
+            generation: 0,
         };
         let shared = match state.mapped_pes == state.n_pes {
             true => world,
@@ -108,6 +111,18 @@ impl Team {
         } else {
             distance - left
         }
+    }
+
+    /// Ends the job if the team was destroyed or never made, since its slot, which is at
+    /// `generation`, may be another's by now.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn require_alive(self, generation: u32) {
+        require(
+            self.rank < self.size && generation == self.generation,
+            Cause::DeadTeam,
+            [],
+        );
     }
 
     #[inline(always)]

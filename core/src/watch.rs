@@ -101,6 +101,7 @@ impl<G: Group> Ctx<'_, G> {
     /// Waits until each watched cell has met its condition.
     #[inline(always)]
     pub fn wait_all<T: Scalar>(&self, watch: Watch<T, impl ByIndex<T>, impl ByIndex<bool>>) {
+        self.sync_threads();
         for index in self
             .share(watch.cells.len())
             .filter(|&index| watch.watches(index))

@@ -9,7 +9,7 @@ pub(crate) fn expand(mut body: ItemFn) -> Result<TokenStream> {
     let attributes = std::mem::take(&mut body.attrs);
     let visibility = std::mem::replace(&mut body.vis, Visibility::Inherited);
     let name = std::mem::replace(&mut body.sig.ident, parse_quote!(__rushmem_body));
-    let symbol = name.to_string();
+    let (symbol, safety) = (name.to_string(), body.sig.safety.clone());
 
     let (mut names, mut types) = (Vec::new(), Vec::new());
     for (position, input) in body.sig.inputs.iter().enumerate().skip(1) {
@@ -29,7 +29,7 @@ pub(crate) fn expand(mut body: ItemFn) -> Result<TokenStream> {
 
     Ok(quote! {
         #(#attributes)*
-        #visibility fn #name(#(#names: #types),*) -> ::rushmem_core::Call<impl Sized> {
+        #visibility #safety fn #name(#(#names: #types),*) -> ::rushmem_core::Call<impl Sized> {
             #[inline(always)]
             #body
 
@@ -40,7 +40,7 @@ pub(crate) fn expand(mut body: ItemFn) -> Result<TokenStream> {
             ) {
                 // SAFETY: the caller passes what `Call::new` packed below.
                 let #packed = unsafe { __rushmem_arguments.unpack() };
-                __rushmem_body(__rushmem_ctx, #(#names),*)
+                #safety { __rushmem_body(__rushmem_ctx, #(#names),*) }
             }
 
             const __RUSHMEM_SIGNATURE: u32 = ::rushmem_core::__private::signature(#signature);
@@ -62,6 +62,9 @@ fn check_signature(function: &ItemFn) -> Result<()> {
             &signature.generics,
             "a kernel cannot be generic: call a generic function from it",
         );
+    }
+    if let Some(asyncness) = &signature.asyncness {
+        return refuse(asyncness, "a kernel cannot be async");
     }
     if !matches!(signature.output, ReturnType::Default) {
         return refuse(

@@ -12,6 +12,7 @@ use rushmem_ipc::Heaps;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::dropped::Dropped;
 use crate::job::Shared;
 use crate::process::lock;
 
@@ -27,8 +28,7 @@ const BEYOND_ANY_HEAP: usize = 1 << 60;
 #[derive(Default)]
 pub(crate) struct Allocator {
     books: Mutex<Books>,
-    /// Offsets that this PE has dropped and not yet told the others of.
-    dropped: Mutex<Vec<usize>>,
+    pub(crate) dropped: Dropped,
 }
 
 struct Books {
@@ -73,26 +73,12 @@ impl Allocator {
         zero(job, 0..CONTROL_BYTES, 0)
     }
 
-    /// Marks an allocation as unused here. It is reused once every PE has said so in a step.
-    pub(crate) fn forget(&self, offset: usize) {
-        lock(&self.dropped).push(offset);
-    }
-
     /// Waits for all PEs, checks that they ask for the same, and returns the offset of
     /// `request.bytes`, or 0 if those are none.
     pub(crate) fn step(&self, job: &Shared, step: &str, request: Request) -> Result<usize, Error> {
         let mut books = lock(&self.books);
-        let dropped = std::mem::take(&mut *lock(&self.dropped));
-        // Nothing may still be on its way into memory that is about to be reused or moved.
-        match dropped.is_empty() && request.subject == 0 {
-            true => job.quiet(Pending::Context(ContextId::DEFAULT))?,
-            false => job.complete_all()?,
-        }
-        let all = job.link.gather(step, &(request, dropped))?;
-        for &offset in all.iter().flat_map(|(_, dropped)| dropped) {
-            books.count_drop(offset, job.link.n_pes());
-        }
-        let each = || all.iter().map(|(request, _)| request);
+        let all = self.meet(job, &mut books, step, request, request.subject != 0)?;
+        let each = || all.iter();
         Error::unless_equal("the size in bytes", each().map(|request| request.bytes))?;
         Error::unless_equal("the alignment", each().map(|request| request.alignment))?;
         Error::unless_equal("whether to zero", each().map(|request| request.zeroed))?;
@@ -108,13 +94,55 @@ impl Allocator {
             )));
         }
         let untouched = books.untouched;
-        let range = books
-            .take(job, request)
-            .map_err(out_of_memory(request.bytes))?;
+        let range = books.take(job, request).or_else(|_| {
+            // Worth a wait now: PEs with busy streams may have kept dropped buffers back.
+            self.meet(
+                job,
+                &mut books,
+                "reclaim memory",
+                request,
+                !self.dropped.is_empty(),
+            )?;
+            books
+                .take(job, request)
+                .map_err(out_of_memory(request.bytes))
+        })?;
         if request.zeroed {
             zero(job, range.clone(), untouched)?;
         }
         Ok(range.start)
+    }
+
+    /// Returns every PE's request, and frees what all have dropped. A PE tells of its drops only
+    /// once nothing of its own can be on the way to them, and waits for that only if `insists`.
+    fn meet(
+        &self,
+        job: &Shared,
+        books: &mut Books,
+        step: &str,
+        request: Request,
+        insists: bool,
+    ) -> Result<Vec<Request>, Error> {
+        let mut dropped = self.dropped.take();
+        if insists {
+            job.complete_all()?;
+        } else if !dropped.is_empty() && job.streams.are_idle() {
+            job.quiet(Pending::All)?;
+        } else {
+            dropped
+                .drain(..)
+                .for_each(|offset| self.dropped.add(offset));
+            job.quiet(Pending::Context(ContextId::DEFAULT))?;
+        }
+        let (requests, dropped): (_, Vec<Vec<usize>>) = job
+            .link
+            .gather(step, &(request, dropped))?
+            .into_iter()
+            .unzip();
+        for offset in dropped.into_iter().flatten() {
+            books.count_drop(offset, job.link.n_pes());
+        }
+        Ok(requests)
     }
 }
 

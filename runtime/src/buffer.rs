@@ -11,8 +11,8 @@ use crate::{Error, Job};
 
 /// Symmetric elements that this PE owns its part of. Operations take views of it, which borrow it.
 ///
-/// Dropping it involves no other PE. The memory is reused by a later allocation once all PEs have
-/// dropped it and completed the work of their streams and contexts.
+/// Dropping it involves no other PE and waits for nothing. A later allocation reuses the memory once
+/// every PE has dropped it and been found with idle streams.
 pub struct SymBuf<'job, T: Pod> {
     job: &'job Shared,
     elements: SymSlice<'job, T>,
@@ -52,7 +52,7 @@ impl<T: Pod> SymBuf<'_, T> {
 
 impl<T: Pod> Drop for SymBuf<'_, T> {
     fn drop(&mut self) {
-        self.job.allocator.forget(self.elements.offset());
+        self.job.allocator.dropped.add(self.elements.offset());
     }
 }
 

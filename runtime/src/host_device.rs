@@ -1,5 +1,7 @@
 //! The device of a job that has none.
 
+use std::sync::atomic::{Ordering, fence};
+
 use rushmem_core::device::{Device, Launch, Properties, StreamId};
 use rushmem_core::{BackendError, Ctx};
 
@@ -39,6 +41,7 @@ unsafe impl Device for HostDevice {
                 &launch.call.arguments,
             );
         }
+        fence(Ordering::SeqCst);
         Ok(())
     }
 }

@@ -9,8 +9,8 @@ use std::{env, io, thread};
 
 use rushmem_ipc::{Hub, Ticket};
 use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, getpid, getppid, kill_process,
-    set_parent_process_death_signal, waitid,
+    Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, getpid, getppid, getrlimit, kill_process,
+    set_parent_process_death_signal, setrlimit, waitid,
 };
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -96,6 +96,15 @@ impl Launcher {
             )));
         }
         let device = Config::from_env_with(&self.settings)?.device;
+        // The hub holds several descriptors for each PE.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: files.maximum,
+                ..files
+            },
+        );
         let sharing = GpuSharing::start(device, self.pes);
         let (events, inbox) = mpsc::channel();
         let lost = events.clone();
@@ -105,7 +114,7 @@ impl Launcher {
             SignalWatch::start(events.clone()).map_err(Error::system("watch signals"))?;
         let mut pes = Processes(Vec::new());
         for pe in 0..self.pes {
-            let mut command = self.command(hub.ticket(pe), pe);
+            let mut command = self.command(hub.ticket(pe), pe, files);
             sharing.enrol(&mut command);
             let what = format!("start {}", self.program.display());
             pes.start(&mut command, events.clone())
@@ -121,7 +130,7 @@ impl Launcher {
         Ok(outcome)
     }
 
-    fn command(&self, ticket: Ticket, pe: u32) -> Command {
+    fn command(&self, ticket: Ticket, pe: u32, files: Rlimit) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).envs(
             self.settings
@@ -138,13 +147,14 @@ impl Launcher {
         }
         let launcher = getpid();
         let die_with_launcher = move || {
+            setrlimit(Resource::Nofile, files)?;
             set_parent_process_death_signal(Some(Signal::KILL))?;
             match getppid() == Some(launcher) {
                 true => Ok(()),
                 false => Err(io::ErrorKind::Interrupted.into()),
             }
         };
-        // SAFETY: the closure makes two system calls and does not allocate.
+        // SAFETY: the closure makes three system calls and does not allocate.
         unsafe { command.pre_exec(die_with_launcher) };
         command
     }
@@ -154,7 +164,11 @@ struct SignalWatch(signal_hook::iterator::Handle);
 
 impl SignalWatch {
     fn start(events: Sender<Event>) -> io::Result<Self> {
-        let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+        let mut signals = Signals::new(
+            [SIGHUP, SIGINT, SIGTERM]
+                .into_iter()
+                .filter(|&signal| !is_ignored(signal)),
+        )?;
         let watch = Self(signals.handle());
         thread::Builder::new().spawn(move || {
             signals
@@ -162,6 +176,16 @@ impl SignalWatch {
                 .try_for_each(|s| events.send(Event::Signal(s)))
         })?;
         Ok(watch)
+    }
+}
+
+/// As under `nohup`, where the PEs must inherit that.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: only asks, and zeros are a valid `sigaction` to fill.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }
 

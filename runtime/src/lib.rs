@@ -26,6 +26,7 @@ mod backends;
 mod buffer;
 mod config;
 mod copies;
+mod dropped;
 mod error;
 mod fatal;
 mod host_device;

@@ -114,3 +114,23 @@ fn a_deadlock_within_a_wave_is_an_error() {
         "{error}"
     );
 }
+
+#[kernel]
+fn polls_plainly(shmem: Ctx, flag: SymSlice<u32>) {
+    match shmem.thread_index() {
+        0 => while shmem.local(flag).get(0) == 0 {},
+        32 => shmem.local(flag).set(0, 1),
+        _ => {}
+    }
+}
+
+#[test]
+fn a_lane_that_polls_plain_memory_lets_others_run() {
+    let flag = simulate(0, |job| {
+        let flag = job.alloc_zeroed(1)?;
+        job.load(Kernels::CPU_ONLY)?
+            .run(Shape::new(1, 33), polls_plainly(flag.all()))?;
+        job.read(flag.all())
+    });
+    assert_eq!(flag, [1]);
+}

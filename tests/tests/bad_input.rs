@@ -11,7 +11,10 @@ fn scenario(name: &str, settings: &[(&str, &str)]) -> Ended {
         .envs(settings.iter().copied()))
 }
 
-const FAULTS: [(&str, &str); 10] = [
+const FAULTS: [(&str, &str); 13] = [
+    ("dead-team", "the team has been destroyed"),
+    ("zeroed-team", "was not made on this PE"),
+    ("not-locked", "the lock to release is not held"),
     ("overlap", "overlaps the source"),
     ("no-such-root", "PE 2 is out of range"),
     (

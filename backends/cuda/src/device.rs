@@ -9,7 +9,7 @@ use rushmem_core::fault::Record;
 
 use crate::driver::sys::CUdevice_P2PAttribute::*;
 use crate::driver::sys::CUdevice_attribute::*;
-use crate::driver::{call, gpu_count, query, sys};
+use crate::driver::{call, gpu_count, output, query, sys};
 use crate::module::Module;
 
 /// A GPU, through its primary context, which the CUDA runtime and PyTorch use too.
@@ -197,6 +197,17 @@ unsafe impl Device for Cuda {
         self.bind()?;
         // SAFETY: the caller's stream.
         unsafe { call!(cuStreamSynchronize(stream.0 as _)) }
+    }
+
+    unsafe fn is_idle(&self, stream: StreamId) -> bool {
+        let not_captured = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the caller's stream. Querying one that is being captured would spoil the capture.
+        unsafe {
+            self.bind().is_ok()
+                && output(|status| call!(cuStreamIsCapturing(stream.0 as _, status)))
+                    == Ok(not_captured)
+                && call!(cuStreamQuery(stream.0 as _)).is_ok()
+        }
     }
 
     fn graphs(&self) -> Option<&dyn Graphs> {

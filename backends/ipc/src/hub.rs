@@ -83,7 +83,7 @@ impl Hub {
             // PEs still outside must not wait for good.
             let _ = shutdown(&door, Shutdown::Both);
             hub.break_off(format!(
-                "the launcher cannot take more connections: {error}"
+                "the launcher cannot take more connections (see `ulimit -n`): {error}"
             ));
         })?;
         Ok(Self {

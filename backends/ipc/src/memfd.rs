@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::ptr;
+use std::sync::atomic::{Ordering, fence};
 
 use rushmem_core::BackendError;
 use rushmem_core::device::{Memory, StreamId};
@@ -108,6 +109,7 @@ unsafe impl Memory for HostMemory {
     ) -> Result<(), BackendError> {
         // SAFETY: the caller passes mapped ranges.
         unsafe { rushmem_core::transport::copy(to as _, from as _, bytes) };
+        fence(Ordering::SeqCst);
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! The workgroups of one launch.
 
+use std::sync::atomic::{Ordering, fence};
+
 use rushmem_core::BackendError;
 use rushmem_core::device::Launch;
 
@@ -36,6 +38,7 @@ impl Run<'_> {
             let started = unstarted.by_ref().take(resident.len().max(1).min(room));
             resident.extend(started.map(|index| Workgroup::new(self, index)));
             if resident.is_empty() {
+                fence(Ordering::SeqCst);
                 return Ok(());
             }
             let turn = self.schedule.pick(resident.len());

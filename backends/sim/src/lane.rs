@@ -17,8 +17,31 @@ const STACK_BYTES: usize = 256 * 1024;
 /// How many reads of symmetric memory a lane makes before others get a turn.
 const READS_PER_TURN: u32 = 64;
 
+/// The same for plain reads, which are rarely polls.
+const PLAIN_READS_PER_TURN: u32 = 10_000;
+
 thread_local! {
     static RUNNING: Cell<Option<Position>> = const { Cell::new(None) };
+    /// The running lane's yielder, and its plain reads since it last stopped.
+    static READER: Cell<Option<(*const Yielder<Exchange, Stop>, u32)>> = const { Cell::new(None) };
+}
+
+/// Stops a lane that reads and reads, since it may be waiting for another.
+pub(crate) fn on_plain_read() {
+    match READER.get() {
+        Some((yielder, reads)) if reads < PLAIN_READS_PER_TURN => {
+            READER.set(Some((yielder, reads + 1)))
+        }
+        // SAFETY: `READER` is set only while that yielder's coroutine is the one that runs.
+        Some((yielder, _)) => _ = suspend(unsafe { &*yielder }, Stop::Pause(0)),
+        None => {}
+    }
+}
+
+fn suspend(yielder: &Yielder<Exchange, Stop>, stop: Stop) -> Exchange {
+    let reply = yielder.suspend(stop);
+    READER.set(Some((yielder, 0)));
+    reply
 }
 
 /// The simulated thread that the caller is, if it is one.
@@ -94,6 +117,7 @@ impl Lane {
         let position = self.position;
         let coroutine = self.coroutine.get_or_insert_with(|| {
             let body = move |yielder: &Yielder<Exchange, Stop>, _| {
+                READER.set(Some((yielder, 0)));
                 let reads = Cell::new(0);
                 let launch = run.launch;
                 let thread = SimThread {
@@ -145,6 +169,7 @@ impl Running {
 
     fn leave(self) {
         RUNNING.set(None);
+        READER.set(None);
         std::mem::forget(self);
     }
 }
@@ -152,6 +177,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         RUNNING.set(None);
+        READER.set(None);
         eprintln!("rushmem: {}: the kernel panicked", self.0);
     }
 }
@@ -164,19 +190,19 @@ struct Suspender<'a> {
 
 impl Scheduler for Suspender<'_> {
     fn converge(&self, site: Site) -> LaneMask {
-        self.yielder.suspend(Stop::Converge(site)).nonzero
+        suspend(self.yielder, Stop::Converge(site)).nonzero
     }
 
     fn exchange(&self, mask: LaneMask, value: u64, from: u32) -> Exchange {
-        self.yielder.suspend(Stop::Exchange { mask, value, from })
+        suspend(self.yielder, Stop::Exchange { mask, value, from })
     }
 
     fn barrier(&self, predicate: bool) -> u32 {
-        self.yielder.suspend(Stop::Barrier(predicate)).value as u32
+        suspend(self.yielder, Stop::Barrier(predicate)).value as u32
     }
 
     fn pause(&self, attempts: u32) {
-        self.yielder.suspend(Stop::Pause(attempts));
+        suspend(self.yielder, Stop::Pause(attempts));
     }
 
     fn tick(&self) {

@@ -37,6 +37,7 @@ impl Sim {
     /// With seed 0, lanes run in order and reconverge whenever they can. Any other seed picks one
     /// of the other schedules that a GPU may follow, and splits waves at random.
     pub fn new(wave_size: WaveSize, seed: u64) -> Self {
+        rushmem_core::cpu::hook_plain_reads(lane::on_plain_read);
         let wave_size = wave_size as u32;
         let model = format!("simulator, wave size {wave_size}, seed {seed}");
         let properties = Properties {

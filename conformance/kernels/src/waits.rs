@@ -158,6 +158,23 @@ fn several<G: Group>(all: &Ctx<G>, setup: Setup) {
         number(all.wait_any(Watch::vector(cells, Cmp::Ne, value))),
     );
     all.barrier_all();
+
+    // The last thread lowers a cell that the first will look at, just before the call.
+    let first = Watch::new(cells.slice(..1), Cmp::Ge, 0);
+    for round in 0..2 {
+        if all.rank() == all.size() - 1 {
+            all.local(cells).set(0, -1);
+            all.thread().fence();
+            all.thread().set(cells.at(0), round, all.my_pe());
+        }
+        all.wait_all(first);
+        expect(
+            "a cell after wait_all",
+            round as usize,
+            all.local(cells).get(0) as usize,
+        );
+        all.quiet();
+    }
 }
 
 fn value(index: usize) -> i32 {

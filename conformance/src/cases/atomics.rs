@@ -144,7 +144,7 @@ fn attempts(kind: Kind, round: usize, threads: usize, rng: &mut Rng) -> Vec<Atte
             2 if rng.u8(..8) != 0 => CELLS,
             _ => common_cell,
         },
-        value: if round % 3 == 0 {
+        value: if round.is_multiple_of(3) {
             common_value
         } else {
             operand(rng)

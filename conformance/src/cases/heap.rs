@@ -1,6 +1,9 @@
 //! The symmetric heap.
 
-use rushmem::{Config, Error, Job, Shape, SymSlice};
+use std::thread;
+use std::time::Duration;
+
+use rushmem::{Cmp, Config, Error, Job, Shape, SymBuf, SymSlice};
 use rushmem_conformance_kernels::atomics::{Attempt, Kind, Type, Variant, contend};
 
 use crate::case::{Fixture, Outcome, Problem, expect, expect_each, expect_refusal};
@@ -220,4 +223,35 @@ pub(super) fn beyond_4_gib(config: &Config) -> Outcome {
         }
         Ok::<_, Error>(found.into_iter().collect())
     })?
+}
+
+/// A drop neither waits for a stream, nor frees what a stream or a graph may still write.
+pub(super) fn drops_in_flight(fixture: &Fixture) -> Outcome {
+    let (job, me) = (fixture.job, fixture.job.my_pe());
+    let (sevens, flags) = (job.alloc_from(&[7_u64; 4])?, job.alloc_zeroed::<u64>(2)?);
+    let (stream, source) = (job.create_stream()?, sevens.all());
+
+    let moved = job.alloc::<u64>(4)?;
+    let graph = stream.capture(move |stream| stream.put(moved.all(), source, me))?;
+    let bystanders = [job.alloc_zeroed::<u64>(4)?, job.alloc_zeroed(4)?];
+    graph.launch()?;
+    stream.synchronize()?;
+
+    // Queueing is the same as running on some devices, so another thread does it.
+    let later = thread::scope(|scope| {
+        let waiter = scope.spawn(|| stream.wait_until(flags.at(0), Cmp::Ne, 0));
+        thread::sleep(Duration::from_millis(20));
+        drop(job.alloc::<u64>(4)?);
+        let later = job.alloc_zeroed::<u64>(4)?;
+        job.write(flags.all(), &[1])?;
+        waiter
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            .map(|()| later)
+    })?;
+    stream.synchronize()?;
+    let untouched = |buffer: &SymBuf<u64>| {
+        expect_each("an unrelated buffer", &[0; 4], &job.read(buffer.all())?)
+    };
+    bystanders.iter().chain([&later]).try_for_each(untouched)
 }

@@ -45,6 +45,16 @@ pub(super) fn copies(fixture: &Fixture) -> Outcome {
         &[&[0], &values(previous)[..], &[0]].concat(),
         &job.read(buffer.all())?,
     )?;
+    let uneven = job
+        .stream()
+        .alltoall(job.world(), buffer.slice(500..), buffer.slice(..1));
+    if job.n_pes() > 1 {
+        expect_refusal(
+            "an all-to-all that would cut an element",
+            "not a multiple",
+            uneven,
+        )?;
+    }
     expect_refusal(
         "a get from no PE",
         "out of range",
@@ -80,7 +90,10 @@ pub(super) fn sleeping_target(fixture: &Fixture) -> Outcome {
     };
     // Where the host can, it issues a put and leaves it to finish by itself.
     let raise = |word: usize, pe: u32| match job.ctx() {
-        Ok(shmem) => Ok(shmem.p(words.at(word), 1, pe)),
+        Ok(shmem) => {
+            shmem.p(words.at(word), 1, pe);
+            Ok(())
+        }
         Err(_) => job.put(words.slice(word..), &[1], pe),
     };
     let mut fetched = 7;

@@ -283,6 +283,11 @@ impl List {
             "dropping involves no other PE, and what all have dropped is reused",
             heap::drop_order,
         );
+        self.add(
+            "heap/drops-in-flight",
+            "a drop neither waits for streams nor frees what a graph uses",
+            heap::drops_in_flight,
+        );
         self.own_jobs(
             "heap/growth",
             "the heap grows without moving, and its initial size can all be allocated",

@@ -42,6 +42,15 @@ pub(crate) const IS_GPU: bool = cfg!(any(target_arch = "nvptx64", target_arch = 
 /// it, which takes longer than they do.
 pub(crate) const CONSTANT_MASKS_ARE_FASTER: bool = cfg!(target_arch = "nvptx64");
 
+/// Keeps later accesses behind the plain loads of a get. A GPU thread issues in order and never
+/// guesses, so once it has stored what it loaded, the loads are over.
+#[inline(always)]
+pub(crate) fn finish_reads() {
+    if !IS_GPU {
+        core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
+    }
+}
+
 /// Whether a read holds back the caller's later accesses.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Order {

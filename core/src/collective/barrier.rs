@@ -55,11 +55,13 @@ impl Ctx<'_> {
     #[track_caller]
     fn meet(&self, team: Team) {
         let (slot, size) = (team.slot(), u64::from(team.size));
-        // Issued first, so that its latency hides behind the fence's.
+        // Issued first, so that their latency hides behind the fence's.
         let entered = self.read_own(slot.barriers(), Order::Relaxed) + 1;
+        let generation = self.read_own(slot.generation(), Order::Relaxed);
+        arch::fence(Fence::AcquireRelease);
+        team.require_alive(generation);
         let (mut step, mut round) = (1, 0);
         loop {
-            arch::fence(Fence::AcquireRelease);
             let (arrivals, mut told) = (slot.arrivals(round), 0);
             while told < RADIX - 1 && (told + 1) * step < size {
                 told += 1;
@@ -71,6 +73,7 @@ impl Ctx<'_> {
             if step >= size {
                 break;
             }
+            arch::fence(Fence::AcquireRelease);
         }
         self.write_own(slot.barriers(), entered);
     }

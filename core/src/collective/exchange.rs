@@ -144,7 +144,7 @@ impl<G: Group> Ctx<'_, G> {
         let count = strides.count.saturating_mul(team.size as usize);
         Strides { count, ..strides }.check(dest.len(), source.len());
         if count == 0 || strides.block == 0 {
-            return;
+            return self.sync_threads();
         }
         let used = |stride: usize| ..(count - 1) * stride + strides.block;
         require_apart(
@@ -166,7 +166,7 @@ impl<G: Group> Ctx<'_, G> {
     #[track_caller]
     fn exchange(&self, team: Team, plan: Plan) {
         if plan.bytes == 0 {
-            return;
+            return self.sync_threads();
         }
         if self.mails(team, plan.bytes) {
             return self.mail(team, |mailing| exchange_by_mail(mailing, team, plan));
@@ -209,8 +209,8 @@ fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
     let sends = plan.sends(team.rank);
     for (receiver, index, bytes) in items().filter(|&(_, index, _)| sends || index == 0) {
         let address = mailing.chunk_of(plan.source_for(team.rank, receiver), index);
-        // SAFETY: the chunk is within the receiver's part of this PE's source.
         let chunk = if sends {
+            // SAFETY: the chunk is within the receiver's part of this PE's source.
             unsafe { Chunk::read(address, bytes) }
         } else {
             Chunk::ZERO

@@ -36,6 +36,7 @@ impl<'a, G: Group> Ctx<'a, G> {
         let count = team.slot().mailings();
         self.sync_threads();
         let mut number = self.read_own(count, Order::Relaxed) + 1;
+        team.require_alive(self.read_own(team.slot().generation(), Order::Relaxed));
         if number as u32 == 0 {
             self.start_over(team);
             number += 1;

@@ -141,7 +141,7 @@ impl<G: Group> Ctx<'_, G> {
             element: PhantomData,
         };
         if bytes == 0 {
-            return;
+            return self.sync_threads();
         } else if self.mails(team, bytes) {
             return self.mail(team, |mailing| fold.by_mail(mailing, dest, source));
         }

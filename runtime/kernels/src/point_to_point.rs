@@ -26,6 +26,14 @@ fn share(shmem: &Ctx, count: usize, unit: usize) -> Range<usize> {
     start..count.min(start + each)
 }
 
+/// The end of a kernel completes what it did in mapped heaps, but not what a transport holds.
+#[inline(always)]
+fn finish(shmem: &Ctx, transfer: Transfer) {
+    if shmem.peer(transfer.remote, transfer.pe).is_none() {
+        shmem.workgroup().quiet();
+    }
+}
+
 /// Both ends have the same length.
 #[kernel]
 pub fn rushmem_transfer(shmem: Ctx, transfer: Transfer) {
@@ -41,7 +49,7 @@ pub fn rushmem_transfer(shmem: Ctx, transfer: Transfer) {
         true => all.put(remote, local, transfer.pe),
         false => all.get(local, remote, transfer.pe),
     }
-    all.quiet();
+    finish(&shmem, transfer);
 }
 
 #[kernel]
@@ -62,7 +70,7 @@ pub fn rushmem_transfer_strided(shmem: Ctx, transfer: Transfer, strides: Strides
         true => all.put_strided(remote.slice(to..), local.slice(from..), strides, pe),
         false => all.get_strided(local.slice(to..), remote.slice(from..), strides, pe),
     }
-    all.quiet();
+    finish(&shmem, transfer);
 }
 
 /// Runs as one workgroup.
@@ -70,7 +78,7 @@ pub fn rushmem_transfer_strided(shmem: Ctx, transfer: Transfer, strides: Strides
 pub fn rushmem_put_signal(shmem: Ctx, put: Transfer, cell: Sym<u64>, signal: Signal) {
     let all = shmem.workgroup();
     all.put_signal(put.remote, put.local, cell, signal, put.pe);
-    all.quiet();
+    finish(&shmem, put);
 }
 
 /// Runs as one thread.

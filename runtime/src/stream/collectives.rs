@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 use rushmem_core::device::launch_result;
+use rushmem_core::fault::{Cause, Fault};
 use rushmem_core::{Extent, StandardReduction, Strides, SymSlice, Team};
 use rushmem_stream_kernels::collective::{
     Collective, Kind, rushmem_barrier, rushmem_collective_in_grid, rushmem_collective_in_workgroup,
@@ -32,7 +33,7 @@ macro_rules! reducing {
 /// Collectives. They match those that other PEs call from a kernel or a host thread, and bad
 /// arguments end the job in the same way, with lengths given in bytes.
 impl Stream<'_> {
-    moving!(collect Collect, fcollect Fcollect, alltoall Alltoall);
+    moving!(collect Collect, fcollect Fcollect);
     reducing!(reduce Reduce, reduce_scatter ReduceScatter, inclusive_scan InclusiveScan, exclusive_scan ExclusiveScan);
 
     /// Queues [`Ctx::barrier`](crate::Ctx::barrier).
@@ -54,6 +55,19 @@ impl Stream<'_> {
         root: u32,
     ) -> Result<(), Error> {
         self.collective(Kind::Broadcast { root }, team, dest, source)
+    }
+
+    /// Queues [`Ctx::alltoall`](crate::Ctx::alltoall).
+    pub fn alltoall<T: Pod>(
+        &self,
+        team: Team,
+        dest: SymSlice<T>,
+        source: SymSlice<T>,
+    ) -> Result<(), Error> {
+        // The kernel sees bytes, and would cut elements in two.
+        let (len, pes) = (source.len(), team.n_pes() as usize);
+        Fault::unless(len.is_multiple_of(pes), Cause::Indivisible, [len, pes])?;
+        self.collective(Kind::Alltoall, team, dest, source)
     }
 
     /// Queues [`Ctx::alltoall_strided`](crate::Ctx::alltoall_strided).

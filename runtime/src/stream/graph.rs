@@ -2,10 +2,11 @@
 
 use std::sync::Mutex;
 
-use rushmem_core::device::{GraphId, ModuleId, RawCall, Shape};
+use rushmem_core::device::{GraphId, Graphs, ModuleId, RawCall, Shape};
 
 use super::{Mode, Stream};
 use crate::Error;
+use crate::dropped::Hold;
 use crate::process::lock;
 
 pub(super) type Recorded = (ModuleId, Shape, RawCall);
@@ -13,11 +14,12 @@ pub(super) type Recorded = (ModuleId, Shape, RawCall);
 /// Recorded work. It borrows its stream, and all that the recording did.
 pub struct Graph<'a> {
     stream: &'a Stream<'a>,
-    work: Work,
+    work: Work<'a>,
+    _hold: Hold<'a>,
 }
 
-enum Work {
-    Native(GraphId),
+enum Work<'a> {
+    Native(&'a dyn Graphs, GraphId),
     /// For devices that have no graphs of their own.
     Launches(Vec<Recorded>),
 }
@@ -44,18 +46,29 @@ impl Stream<'_> {
         &'a self,
         record: impl FnOnce(&Stream) -> Result<(), Error> + 'a,
     ) -> Result<Graph<'a>, Error> {
-        let graph = |work| Graph { stream: self, work };
-        let Some(graphs) = self.job.open.device.graphs() else {
-            let launches = Mutex::default();
-            record(&self.in_mode(Mode::Capturing(Some(&launches))))?;
-            return Ok(graph(Work::Launches(std::mem::take(&mut lock(&launches)))));
+        let mut hold = self.job.allocator.dropped.begin_capture();
+        let launches = Mutex::default();
+        let native = self.job.open.device.graphs();
+        if let Some(graphs) = native {
+            // SAFETY: the device's own stream, whose capture ends below.
+            unsafe { graphs.begin_capture(self.id()) }?;
+        }
+        let recorded =
+            record(&self.in_mode(Mode::Capturing(native.is_none().then_some(&launches))));
+        hold.end_capture();
+        let work = match native {
+            Some(graphs) => {
+                // SAFETY: the stream is being captured.
+                unsafe { graphs.end_capture(self.id()) }.map(|id| Work::Native(graphs, id))
+            }
+            None => Ok(Work::Launches(std::mem::take(&mut lock(&launches)))),
         };
-        // SAFETY: the device's own stream, whose capture ends below.
-        unsafe { graphs.begin_capture(self.id()) }?;
-        let recorded = record(&self.in_mode(Mode::Capturing(None)));
-        // SAFETY: the stream is being captured.
-        let captured = unsafe { graphs.end_capture(self.id()) }.map(|id| graph(Work::Native(id)));
-        recorded.and(captured.map_err(Error::from))
+        let graph = work.map(|work| Graph {
+            stream: self,
+            work,
+            _hold: hold,
+        });
+        recorded.and(graph.map_err(Error::from))
     }
 }
 
@@ -63,25 +76,22 @@ impl Graph<'_> {
     /// Queues the work on the stream that it was recorded on.
     pub fn launch(&self) -> Result<(), Error> {
         let stream = self.stream;
-        match (&self.work, stream.job.open.device.graphs()) {
-            (Work::Launches(launches), _) => launches
+        match &self.work {
+            Work::Launches(launches) => launches
                 .iter()
                 .try_for_each(|(module, shape, call)| stream.submit(*module, *shape, call)),
-            (&Work::Native(graph), Some(graphs)) => {
+            Work::Native(graphs, graph) => {
                 // SAFETY: the device's own graph and stream.
-                unsafe { graphs.launch_graph(stream.id(), graph) }?;
+                unsafe { graphs.launch_graph(stream.id(), *graph) }?;
                 stream.settle()
             }
-            (Work::Native(_), None) => Ok(()),
         }
     }
 }
 
 impl Drop for Graph<'_> {
     fn drop(&mut self) {
-        if let (&Work::Native(graph), Some(graphs)) =
-            (&self.work, self.stream.job.open.device.graphs())
-        {
+        if let Work::Native(graphs, graph) = self.work {
             // SAFETY: the device's own graph, which is not used again.
             unsafe { graphs.destroy_graph(graph) };
         }

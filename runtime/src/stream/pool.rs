@@ -61,6 +61,16 @@ impl Streams {
         self.id(SERVICE)
     }
 
+    /// Whether no stream has work, without waiting for any.
+    pub(crate) fn are_idle(&self) -> bool {
+        self.slots.iter().all(|slot| {
+            let in_use = slot.launching.try_lock();
+            // SAFETY: the device's own stream, which the lock keeps alive.
+            in_use.is_ok() && { *lock(&slot.id) }
+                .is_none_or(|id| unsafe { self.device.is_idle(id) })
+        })
+    }
+
     pub(crate) fn synchronize_all(&self) -> Result<(), Error> {
         for slot in &self.slots {
             // Holding the lock keeps the stream from being destroyed meanwhile.

@@ -1,6 +1,8 @@
 //! Kernels that are wrong on purpose.
 
-use rushmem_core::{Block, Cmp, Ctx, KernelArg, Strategy, Strides, Sum, SymSlice, kernel};
+use rushmem_core::{
+    Block, Cmp, Ctx, KernelArg, Strategy, Strides, Sum, SymSlice, Team, Zeroable, kernel,
+};
 
 #[derive(Clone, Copy, KernelArg)]
 #[repr(u32)]
@@ -18,13 +20,16 @@ pub enum Mistake {
     DestroyWorld,
     Stride,
     Indivisible,
+    DeadTeam,
+    ZeroedTeam,
+    NotLocked,
     /// Not a fault, but it never ends.
     WaitForGood,
 }
 
 /// The last thread of PE 0 makes the mistake, while every other thread waits for it.
 #[kernel]
-pub fn misuse(shmem: Ctx, mistake: Mistake, cells: SymSlice<u64>) {
+pub fn misuse(shmem: Ctx, mistake: Mistake, cells: SymSlice<u64>, alone: Team) {
     let grid = shmem.grid();
     if shmem.my_pe() == 0 && grid.rank() == grid.size() - 1 {
         let own = shmem.local(cells).as_ptr();
@@ -48,6 +53,12 @@ pub fn misuse(shmem: Ctx, mistake: Mistake, cells: SymSlice<u64>) {
             Mistake::Indivisible => {
                 shmem.alltoall(shmem.world(), cells.slice(3..), cells.slice(..1))
             }
+            Mistake::DeadTeam => {
+                shmem.destroy_team(alone);
+                shmem.reduce(alone, Sum, cells, cells);
+            }
+            Mistake::ZeroedTeam => shmem.barrier(Team::zeroed()),
+            Mistake::NotLocked => shmem.unlock(cells.cast().at(3)),
             Mistake::WaitForGood => {}
         }
     }

@@ -27,7 +27,8 @@ fn play(job: &Job, name: &str) -> Result<(), Error> {
     } else {
         Shape::new(1, 1)
     };
-    let make = |mistake| kernels.run(shape, misuse(mistake, cells.all()));
+    let (alone, _) = job.split_2d(job.world(), 1)?;
+    let make = |mistake| kernels.run(shape, misuse(mistake, cells.all(), alone));
     match name {
         "no-such-pe" => make(Mistake::NoSuchPe),
         "outside-heap" => make(Mistake::OutsideHeap),
@@ -54,6 +55,9 @@ fn play(job: &Job, name: &str) -> Result<(), Error> {
         "overlap" => make(Mistake::Overlap),
         "no-such-root" => make(Mistake::NoSuchRoot),
         "destroy-world" => make(Mistake::DestroyWorld),
+        "dead-team" => make(Mistake::DeadTeam),
+        "zeroed-team" => make(Mistake::ZeroedTeam),
+        "not-locked" => make(Mistake::NotLocked),
         "stride" => make(Mistake::Stride),
         "indivisible" => make(Mistake::Indivisible),
         "too-large-a-grid" => kernels.run(Shape::new(5000, 1024).cooperative(), tickets(0)),
