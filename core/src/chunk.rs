@@ -35,12 +35,15 @@ impl Chunk {
     /// They are mapped.
     #[inline(always)]
     pub(crate) unsafe fn read(address: usize, bytes: usize) -> Self {
-        // SAFETY: the caller's promise, and a whole chunk is aligned.
+        // SAFETY: the caller's promise, and every access is aligned.
         unsafe {
-            match bytes == CHUNK && address.is_multiple_of(CHUNK) {
-                true => (address as *const Self).read(),
-                false => read_pieces(address, bytes).into(),
+            match bytes {
+                CHUNK if address.is_multiple_of(CHUNK) => (address as *const u128).read(),
+                8 if address.is_multiple_of(8) => (address as *const u64).read().into(),
+                4 if address.is_multiple_of(4) => (address as *const u32).read().into(),
+                _ => read_pieces(address, bytes),
             }
+            .into()
         }
     }
 
@@ -50,11 +53,15 @@ impl Chunk {
     /// They are mapped.
     #[inline(always)]
     pub(crate) unsafe fn write(self, address: usize, bytes: usize) {
-        // SAFETY: the caller's promise, and a whole chunk is aligned.
+        // SAFETY: the caller's promise, and every access is aligned.
         unsafe {
-            match bytes == CHUNK && address.is_multiple_of(CHUNK) {
-                true => (address as *mut Self).write(self),
-                false => write_pieces(address, bytes, self.into()),
+            match bytes {
+                CHUNK if address.is_multiple_of(CHUNK) => (address as *mut u128).write(self.into()),
+                8 if address.is_multiple_of(8) => {
+                    (address as *mut u64).write(u128::from(self) as u64)
+                }
+                4 if address.is_multiple_of(4) => (address as *mut u32).write(self.0[0]),
+                _ => write_pieces(address, bytes, self.into()),
             }
         }
     }

@@ -47,10 +47,15 @@ impl<G: Group> Ctx<'_, G> {
     pub(crate) unsafe fn copy(&self, dest: usize, source: usize, bytes: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            if !self.lane.is_host_thread() {
-                copy_shared(self.turn(), dest, source, bytes);
-            } else if bytes > 0 {
+            if self.lane.is_host_thread() {
                 core::ptr::copy(source as *const u8, dest as *mut u8, bytes);
+            } else if !(dest | source | bytes).is_multiple_of(CHUNK) || bytes > CHUNK * self.size()
+            {
+                copy_shared(self.turn(), dest, source, bytes);
+            } else if self.rank() * CHUNK < bytes {
+                // One chunk each at most: the general case's instructions would cost more than that.
+                let chunk = (source as *const u128).add(self.rank()).read();
+                (dest as *mut u128).add(self.rank()).write(chunk);
             }
         }
     }
@@ -76,7 +81,8 @@ pub(crate) unsafe fn copy_shared(turn: Turn, dest: usize, source: usize, bytes: 
     // if there are any chunks.
     unsafe {
         match (skew, skew as u32 % 4 * 8) {
-            (0, _) => copy_units::<Chunk, 8>(turn, to, from, chunks),
+            // An integer stays in registers, where LLVM would copy a struct through the stack.
+            (0, _) => copy_units::<u128, 8>(turn, to, from, chunks),
             (..4, bits) => copy_skewed::<0>(turn, to, from, chunks, bits),
             (..8, bits) => copy_skewed::<1>(turn, to, from, chunks, bits),
             (..12, bits) => copy_skewed::<2>(turn, to, from, chunks, bits),
@@ -147,19 +153,28 @@ pub(crate) fn pipeline<U: Copy, const DEPTH: usize>(
     store: impl Fn(usize, U),
 ) {
     let mut next = rank;
-    while DEPTH > 1 && next + (DEPTH - 1) * size < count {
-        let mut items = [load(next); DEPTH];
-        for (step, item) in items.iter_mut().enumerate().skip(1) {
-            *item = load(next + step * size);
-        }
-        for (step, item) in items.iter().enumerate() {
-            store(next + step * size, *item);
-        }
+    macro_rules! batch {
+        ($is_full:literal) => {
+            let is_real = |step: usize| $is_full || next + step * size < count;
+            let mut items = [load(next); DEPTH];
+            for (step, item) in items.iter_mut().enumerate().skip(1) {
+                if is_real(step) {
+                    *item = load(next + step * size);
+                }
+            }
+            for (step, item) in items.iter().enumerate() {
+                if is_real(step) {
+                    store(next + step * size, *item);
+                }
+            }
+        };
+    }
+    while next + (DEPTH - 1) * size < count {
+        batch!(true);
         next += DEPTH * size;
     }
-    while next < count {
-        store(next, load(next));
-        next += size;
+    if DEPTH > 1 && next < count {
+        batch!(false);
     }
 }
 

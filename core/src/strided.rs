@@ -3,7 +3,6 @@
 use bytemuck::Pod;
 
 use crate::arch;
-use crate::chunk::Chunk;
 use crate::copy::{Turn, pipeline};
 use crate::fault::{Cause, Fault};
 use crate::rma::Span;
@@ -230,6 +229,6 @@ unsafe fn copy_small_blocks(
         1 => in_units!(u16),
         2 => in_units!(u32),
         3 => in_units!(u64),
-        _ => in_units!(Chunk),
+        _ => in_units!(u128),
     }
 }

@@ -162,15 +162,28 @@ impl<G: Group> Ctx<'_, G> {
         });
     }
 
-    #[inline(never)]
+    /// The way by mail is inlined: a lone wave spends more time on instructions than on the hop.
+    #[inline(always)]
     #[track_caller]
     fn exchange(&self, team: Team, plan: Plan) {
         if plan.bytes == 0 {
             return self.sync_threads();
         }
         if self.mails(team, plan.bytes) {
-            return self.mail(team, |mailing| exchange_by_mail(mailing, team, plan));
+            return self.mail(
+                team,
+                #[inline(always)]
+                |mailing| exchange_by_mail(mailing, team, plan),
+            );
         }
+        // Only a copy goes on the stack.
+        let ctx = *self;
+        ctx.exchange_directly(team, plan);
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn exchange_directly(&self, team: Team, plan: Plan) {
         let ctx = self.within(team);
         self.between_barriers(team, || {
             // Each PE starts with another, which spreads the reads.
@@ -193,7 +206,7 @@ impl<G: Group> Ctx<'_, G> {
 }
 
 /// A PE with nothing to say still sends one chunk, as mailboxes require.
-#[inline]
+#[inline(always)]
 #[track_caller]
 fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
     let chunks = plan.bytes.div_ceil(CHUNK) as u32;

@@ -38,7 +38,8 @@ impl<'a, G: Group> Ctx<'a, G> {
         let mut number = self.read_own(count, Order::Relaxed) + 1;
         team.require_alive(self.read_own(team.slot().generation(), Order::Relaxed));
         if number as u32 == 0 {
-            self.start_over(team);
+            let ctx = *self;
+            ctx.start_over(team);
             number += 1;
         }
         work(&Mailing {
@@ -56,7 +57,7 @@ impl<'a, G: Group> Ctx<'a, G> {
 
     /// When the numbers wrap around, a word that is old enough could pass for new.
     #[cold]
-    #[inline(always)]
+    #[inline(never)]
     #[track_caller]
     fn start_over(&self, team: Team) {
         self.between_barriers(team, || self.clear_mailboxes(team));

@@ -100,7 +100,7 @@ impl<G: Group> Ctx<'_, G> {
         self.combine(team, op, dest, source, Keep::Exclusive);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     #[track_caller]
     fn combine<T: Pod>(
         &self,
@@ -143,8 +143,35 @@ impl<G: Group> Ctx<'_, G> {
         if bytes == 0 {
             return self.sync_threads();
         } else if self.mails(team, bytes) {
-            return self.mail(team, |mailing| fold.by_mail(mailing, dest, source));
+            return self.mail(
+                team,
+                #[inline(always)]
+                |mailing| fold.by_mail(mailing, dest, source),
+            );
         }
+        // Only copies go on the stack.
+        let (ctx, fold) = (
+            *self,
+            Fold {
+                team,
+                keep,
+                op,
+                element: PhantomData,
+            },
+        );
+        ctx.fold_directly(&fold, dest, own);
+    }
+
+    /// `own` is the part of the source that this PE's result comes from.
+    #[inline(never)]
+    #[track_caller]
+    fn fold_directly<T: Pod>(
+        &self,
+        fold: &Fold<T, impl Reduction<T>>,
+        dest: SymSlice<u8>,
+        own: SymSlice<u8>,
+    ) {
+        let (team, keep, bytes) = (fold.team, fold.keep, dest.len());
         let each = bytes
             .div_ceil(team.size.max(1) as usize)
             .next_multiple_of(SLICE_UNIT);
@@ -175,7 +202,7 @@ struct Fold<T, R> {
 }
 
 impl<T: Pod, R: Reduction<T>> Fold<T, R> {
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn by_mail(&self, mailing: &Mailing, dest: SymSlice<u8>, source: SymSlice<u8>) {
         let team = self.team;
