@@ -58,16 +58,12 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn unlock(&self, lock: Sym<Lock>) {
-        self.by_leader(|shmem| {
+        let was_held = self.by_leader(|shmem| {
             let (next, serving, home) = parts(shmem, lock);
             let issued = shmem.unordered().fetch(next, home);
             shmem.quiet();
-            require(
-                shmem.fetch_inc(serving, home) != issued,
-                Cause::NotLocked,
-                [],
-            );
-            0
+            (shmem.fetch_inc(serving, home) != issued).into()
         });
+        require(was_held == 1, Cause::NotLocked, []);
     }
 }

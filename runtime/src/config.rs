@@ -15,6 +15,7 @@ pub struct Config {
     pub(crate) transport: TransportKind,
     pub(crate) custom: Option<(String, Arc<Connect>)>,
     pub(crate) initial_heap: usize,
+    #[cfg_attr(not(feature = "sim"), allow(dead_code, reason = "no simulator"))]
     pub(crate) sim_wave: u32,
     pub(crate) sim_seed: u64,
 }
