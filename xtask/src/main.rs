@@ -1,27 +1,17 @@
 //! `cargo xtask test`: installs what is missing, then runs every check.
 
+mod gpu;
 mod scope;
 mod setup;
 
 use std::path::Path;
 use std::time::Instant;
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
-use rushmem_build::{KernelCrate, Target};
 use xshell::{Shell, cmd};
 
 use crate::setup::Tools;
-
-/// The crates of kernels. The last has a probe for each operation.
-const KERNEL_CRATES: [&str; 5] = [
-    "ping-pong-kernel",
-    "rushmem-bench-kernels",
-    "rushmem-conformance-kernels",
-    "rushmem-stream-kernels",
-    "rushmem-test-kernels",
-];
 
 #[derive(Parser)]
 enum Task {
@@ -68,7 +58,7 @@ fn main() -> Result<()> {
         let start = Instant::now();
         match check {
             Check::Lint => lint(sh, tools),
-            Check::Gpu => gpu(sh, tools),
+            Check::Gpu => gpu::check(&sh.current_dir(), tools),
             Check::Tests => tests(sh),
             Check::CustomTransport => custom_transport(sh),
             Check::Baselines => baselines(sh, tools),
@@ -98,51 +88,6 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
     cmd!(sh, "{ruff} format --no-cache --check .").run()?;
     cmd!(sh, "{ruff} check --no-cache .").run()?;
     Ok(cmd!(sh, "{mypy} --strict --cache-dir target/mypy benches").run()?)
-}
-
-fn gpu(sh: &Shell, tools: &Tools) -> Result<()> {
-    let (manifest, directory) = (
-        sh.current_dir().join("Cargo.toml"),
-        sh.current_dir().join("target/gpu"),
-    );
-    let (amd, amd_text) = (
-        Target::Amd("gfx942".into()),
-        Target::AmdAssembly("gfx942".into()),
-    );
-    for package in KERNEL_CRATES {
-        eprintln!("xtask: compiling {package} for NVIDIA and AMD");
-        let kernels = KernelCrate::new(&manifest, package);
-        let has_probes = Some(&package) == KERNEL_CRATES.last();
-
-        let ptx = kernels.compile(&Target::Ptx, &directory)?.path;
-        scope::check_ptx(&fs::read_to_string(&ptx)?, has_probes)
-            .context(ptx.display().to_string())?;
-        let ptxas = tools.cuda().join("bin/ptxas");
-        cmd!(
-            sh,
-            "{ptxas} -arch=sm_75 -maxrregcount=64 {ptx} -o /dev/null"
-        )
-        .run()?;
-
-        let object = fs::read(kernels.compile(&amd, &directory)?.path)?;
-        ensure!(
-            object.starts_with(b"\x7fELF"),
-            "the AMD code object of {package} is not ELF"
-        );
-        let text = kernels.compile(&amd_text, &directory)?.path;
-        scope::check_gfx942(&fs::read_to_string(&text)?, has_probes)
-            .context(text.display().to_string())?;
-    }
-    // The core's GPU modules are invisible to clippy on the host.
-    for target in [Target::Ptx, amd] {
-        let mut clippy =
-            KernelCrate::new(&manifest, "rushmem-core").cargo("clippy", &target, &directory);
-        ensure!(
-            clippy.args(["--", "-D", "warnings"]).status()?.success(),
-            "clippy failed for {target:?}"
-        );
-    }
-    Ok(())
 }
 
 fn tests(sh: &Shell) -> Result<()> {
