@@ -1,5 +1,7 @@
 //! Launching an unsafe kernel is unsafe.
 
+extern crate rushmem as rushmem_core;
+
 /// # Safety
 /// `address` is a writable byte.
 #[rushmem::kernel]
