@@ -22,8 +22,8 @@ pub unsafe trait Transport: Send + Sync {
     /// What the transport can take. It is asked once.
     fn limits(&self) -> Limits;
 
-    /// Where the heaps of all PEs are mapped, if they are. The core then uses plain loads, stores
-    /// and atomics, and none of the methods below. It is asked once.
+    /// Where heaps are mapped, if any are. Towards those PEs the core uses plain loads, stores and
+    /// the processor's atomics, and none of the methods below. It is asked once.
     fn window(&self) -> Option<Window> {
         None
     }
@@ -96,6 +96,26 @@ pub unsafe trait Transport: Send + Sync {
         }
     }
 
+    /// Many small puts in one call, which spares a transport its locking. They are as unordered as
+    /// any puts.
+    ///
+    /// # Safety
+    /// Every word lies within its PE's heap.
+    unsafe fn put_words(&self, context: ContextId, words: &[Word]) -> Result<(), BackendError> {
+        words.iter().try_for_each(|word| {
+            let (source, bytes) = (word.value.as_ptr(), word.bytes as usize);
+            // SAFETY: the value outlives the call, and no more than all of it is read.
+            unsafe {
+                self.put(
+                    word.target(context),
+                    source,
+                    bytes.min(8),
+                    Completion::OnReturn,
+                )
+            }
+        })
+    }
+
     /// Hears that a session starts on `context`, or with `None` that it stops. It is only a hint.
     fn session(&self, _context: ContextId, _session: Option<Session>) {}
 
@@ -112,13 +132,50 @@ pub struct Limits {
     pub max_transfer: usize,
 }
 
-/// All heaps of a job in one range of addresses: that of `pe` starts at `base + pe * stride`.
+/// The heaps of consecutive PEs, the caller's among them, in one range of addresses. Each of those
+/// PEs must have the same ones in its window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
-    /// The address of PE 0's heap.
+    /// The first PE.
+    pub first: u32,
+    /// The number of PEs.
+    pub pes: u32,
+    /// The address of the first PE's heap.
     pub base: usize,
     /// The distance between heaps.
     pub stride: usize,
+}
+
+/// A put of 1, 2, 4 or 8 bytes to an offset that is a multiple of that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Word {
+    /// The PE.
+    pub pe: u32,
+    /// How many bytes of `value` count.
+    pub bytes: u32,
+    /// Bytes from the start of the heap.
+    pub offset: usize,
+    /// The data.
+    pub value: [u8; 8],
+}
+
+impl Word {
+    /// Whether a put of `bytes` to `offset` is one.
+    #[inline(always)]
+    pub const fn fits(offset: usize, bytes: usize) -> bool {
+        matches!(bytes, 1 | 2 | 4 | 8) && offset & (bytes - 1) == 0
+    }
+
+    /// Where it goes.
+    #[inline]
+    pub fn target(&self, context: ContextId) -> Target {
+        Target {
+            context,
+            pe: self.pe,
+            offset: self.offset,
+        }
+    }
 }
 
 /// Names a stream of operations that is ordered and completed apart from others. A transport may
@@ -129,6 +186,10 @@ pub struct ContextId(pub u32);
 impl ContextId {
     /// The context that every thread starts with.
     pub const DEFAULT: Self = Self(0);
+
+    /// The context of the messages that collectives exchange. Their receivers wait for them, so a
+    /// transport saves a round trip if other contexts' quiets do not.
+    pub const COLLECTIVES: Self = Self(u32::MAX);
 }
 
 /// The operations that a quiet must complete: those issued before it, by any thread of the PE.

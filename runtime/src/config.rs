@@ -1,10 +1,13 @@
 //! The choices that a job starts with.
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rushmem_core::transport::Transport;
 
 use crate::backends::unavailable;
+use crate::settings::parse_timeout;
 use crate::site::Connect;
 use crate::{ConnectError, DeviceKind, Error, Job, Setting, Site, TransportKind, parse_size};
 
@@ -15,6 +18,8 @@ pub struct Config {
     pub(crate) transport: TransportKind,
     pub(crate) custom: Option<(String, Arc<Connect>)>,
     pub(crate) initial_heap: usize,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) interface: Option<String>,
     #[cfg_attr(not(feature = "sim"), allow(dead_code, reason = "no simulator"))]
     pub(crate) sim_wave: u32,
     pub(crate) sim_seed: u64,
@@ -32,6 +37,10 @@ impl Config {
             device: Setting::DEVICE.read(overrides, str::parse)?,
             transport: Setting::TRANSPORT.read(overrides, str::parse)?,
             custom: None,
+            timeout: Setting::TIMEOUT.read(overrides, parse_timeout)?,
+            interface: Setting::INTERFACE.read(overrides, |name| {
+                Ok::<_, Infallible>((!name.eq_ignore_ascii_case("auto")).then(|| name.to_owned()))
+            })?,
             initial_heap: Setting::SYMMETRIC_SIZE.read(overrides, parse_size)?,
             sim_wave: Setting::SIM_WAVE.read(overrides, |text| {
                 text.parse()

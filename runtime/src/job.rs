@@ -96,7 +96,7 @@ impl Job {
             *handles += 1;
             return Ok(Self(shared.clone()));
         }
-        let link = process::link()?;
+        let link = process::link(config)?;
         let shared = Arc::new(link.agree("start", Shared::new(config, link))?);
         let choices = format!("{} over {}", shared.open.kind, shared.transport_name);
         Error::unless_equal("the backends", link.gather("compare backends", &choices)?)?;

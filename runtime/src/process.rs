@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rushmem_ipc::{Link, Ticket};
 
-use crate::{Error, fatal};
+use crate::{Config, Error, fatal};
 
 static LINK: OnceLock<Link> = OnceLock::new();
 
@@ -15,7 +15,7 @@ pub fn launched() -> bool {
 }
 
 /// Connects to the launcher on first use. One thread calls it at a time.
-pub(crate) fn link() -> Result<&'static Link, Error> {
+pub(crate) fn link(_config: &Config) -> Result<&'static Link, Error> {
     if let Some(link) = LINK.get() {
         return Ok(link);
     }

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::fmt::Display;
+use std::time::Duration;
 
 use crate::Error;
 
@@ -32,6 +33,8 @@ macro_rules! settings {
 settings! {
     DEVICE: "RUSHMEM_DEVICE" = "auto", "Where kernels run and the heap lives: auto, host, sim or cuda";
     TRANSPORT: "RUSHMEM_TRANSPORT" = "auto", "How PEs reach each other: auto or ipc";
+    TIMEOUT: "RUSHMEM_TIMEOUT" = "60", "Seconds that a PE on another machine may be out of reach before the job ends; 0 waits for ever";
+    INTERFACE: "RUSHMEM_INTERFACE" = "auto", "The network interface, such as eth0, on which PEs of several machines meet";
     SIM_WAVE: "RUSHMEM_SIM_WAVE" = "32", "The simulator's wave size: 32 or 64";
     SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves";
     SYMMETRIC_SIZE: "SHMEM_SYMMETRIC_SIZE" = "0", "Heap to set up at the start, such as 512m or 1.5G; it grows on demand from there";
@@ -62,6 +65,16 @@ impl Setting {
             value,
         })
     }
+}
+
+/// Reads a number of seconds, where 0 means no limit.
+pub(crate) fn parse_timeout(text: &str) -> Result<Option<Duration>, &'static str> {
+    let seconds = text.trim_end_matches(['s', 'S']).trim().parse().ok();
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f32(seconds).ok())
+        .filter(|timeout| timeout.as_secs() <= u32::MAX.into())
+        .map(|timeout| Some(timeout).filter(|timeout| !timeout.is_zero()))
+        .ok_or("expected a number of seconds, such as 60 or 2.5")
 }
 
 /// Reads a number of bytes as OpenSHMEM writes it: a number, then perhaps `k`, `m`, `g` or `t` for

@@ -1,4 +1,4 @@
-//! The heaps of all PEs in one window of addresses.
+//! The heaps of neighbouring PEs in one window of addresses.
 
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,7 +13,7 @@ use crate::{Error, Link};
 /// An eighth of the addresses that a process has.
 const LARGEST_WINDOW: usize = 1 << 44;
 
-/// Room for every PE's heap at a fixed distance from the last, so that a peer's address is a
+/// Room for every neighbour's heap at a fixed distance from the last, so that a peer's address is a
 /// multiply and an add, and heaps grow without moving.
 pub struct Heaps {
     memory: Arc<dyn Memory>,
@@ -32,7 +32,7 @@ impl Heaps {
     /// Reserves the window. The heaps start empty.
     pub fn new(memory: Arc<dyn Memory>, link: &'static Link) -> Result<Self, BackendError> {
         let (pes, alignment) = (
-            link.n_pes() as usize,
+            link.neighbours().len(),
             Self::ALIGNMENT.max(memory.granularity()),
         );
         let mut stride = memory
@@ -53,7 +53,12 @@ impl Heaps {
             memory,
             link,
             reservation,
-            window: Window { base, stride },
+            window: Window {
+                first: link.neighbours().start,
+                pes: pes as u32,
+                base,
+                stride,
+            },
             len: AtomicUsize::new(0),
             mappings: Mutex::default(),
         })
@@ -64,9 +69,9 @@ impl Heaps {
         self.window
     }
 
-    /// The address of `pe`'s heap.
+    /// The address of the heap of `pe`, a neighbour.
     pub fn address(&self, pe: u32) -> usize {
-        self.window.base + pe as usize * self.window.stride
+        self.window.base + (pe - self.window.first) as usize * self.window.stride
     }
 
     /// The size of each heap.
@@ -75,7 +80,7 @@ impl Heaps {
     }
 
     /// Makes every PE's heap `bytes` longer, or fails on all PEs and changes nothing. All PEs call
-    /// it, with the same multiple of the memory's granularity, and one thread at a time. Peers'
+    /// it, with the same multiple of the memory's granularity, and one thread at a time. Neighbours'
     /// heaps are mapped only if `map_peers`.
     pub fn grow(&self, bytes: usize, map_peers: bool) -> Result<(), Error> {
         let created = self.create(bytes);
@@ -86,7 +91,9 @@ impl Heaps {
         let mut mappings = self.mappings.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = mappings.len();
         let me = self.link.my_pe();
-        let mapped = (0..self.link.n_pes())
+        let mapped = self
+            .link
+            .neighbours()
             .filter(|&pe| map_peers || pe == me)
             .try_for_each(|pe| {
                 let peers = (pe != me).then(|| self.link.descriptor_of(pe));

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
@@ -113,6 +114,16 @@ impl Link {
     /// The number of PEs.
     pub fn n_pes(&self) -> u32 {
         self.pes
+    }
+
+    /// The consecutive PEs around this one that are on its machine, and so can map its heap.
+    pub fn neighbours(&self) -> Range<u32> {
+        0..self.pes
+    }
+
+    /// This PE's index among all PEs of its machine, and their number.
+    pub fn place_on_machine(&self) -> (u32, u32) {
+        (self.pe, self.pes)
     }
 
     /// Tells the launcher whether this PE's exit would strand the others.
