@@ -17,6 +17,10 @@ const BACKLOG: usize = 24;
 /// How often the operations of a PE that makes no call are let go.
 const TICK: Duration = Duration::from_millis(2);
 
+/// How long an operation that has overtaken others is left for its target to see, now and then. A
+/// target that shares a core with the sender gets no other chance.
+const LEAD: Duration = Duration::from_micros(50);
+
 type Done = Result<(), BackendError>;
 
 /// Wraps a transport so that missing fences and quiets show, which shared memory alone would hide.
@@ -141,6 +145,9 @@ impl<T: Transport> Backlog<T> {
         if let Some(blocker) = blocker.filter(|_| !matches!(chosen.work, Work::Get(..))) {
             return self.deliver(blocker);
         }
+        let may_be_flag = matches!(&chosen.work, Work::Atomic(..))
+            || matches!(&chosen.work, Work::Put(data) if data.len() <= 8);
+        let leads = may_be_flag && index > 0 && self.rng.u8(..16) == 0;
         let (Held { target, work, .. }, now) = (self.held.remove(index), Completion::OnReturn);
         // SAFETY: the operation is not complete yet, so its buffer is still lent.
         unsafe {
@@ -151,7 +158,11 @@ impl<T: Transport> Backlog<T> {
                 Work::Atomic(amo, reply) => self.inner.atomic(target, amo, reply),
             }
         }?;
-        self.inner.quiet(Pending::Context(target.context))
+        self.inner.quiet(Pending::Context(target.context))?;
+        if leads {
+            thread::sleep(LEAD);
+        }
+        Ok(())
     }
 }
 
