@@ -1,5 +1,6 @@
 //! `cargo xtask test`: installs what is missing, then runs every check.
 
+mod bindings;
 mod gpu;
 mod scope;
 mod setup;
@@ -22,6 +23,8 @@ enum Task {
     },
     /// Build the NVSHMEM and raw CUDA baselines into target/baselines
     Baselines,
+    /// Regenerate the bindings to C libraries from the installed headers
+    Bindings,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -48,12 +51,13 @@ fn main() -> Result<()> {
     );
     // The checks find their products under `target`.
     sh.set_var("CARGO_TARGET_DIR", sh.current_dir().join("target"));
-    let tools = &setup::install_missing(sh)?;
     let checks = match &task {
         Task::Test { checks } if checks.is_empty() => Check::value_variants(),
         Task::Test { checks } => checks,
         Task::Baselines => &[Check::Baselines],
+        Task::Bindings => return bindings::regenerate(sh),
     };
+    let tools = &setup::install_missing(sh)?;
     for check in checks {
         let start = Instant::now();
         match check {
