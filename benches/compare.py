@@ -12,6 +12,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 TITLES = {"rushmem": "rushmem", "nvshmem": "NVSHMEM", "raw": "raw"}
@@ -20,6 +21,7 @@ KEY_FIELDS = ("name", "interface", "addressing", "op", "type", "bytes")
 
 Key = tuple[str, ...]
 Figures = dict[str, float]
+Row = dict[str, Any]
 
 
 def commands(options: argparse.Namespace, meeting: str) -> list[tuple[str, list[str]]]:
@@ -46,16 +48,23 @@ def nvshmem_environment(nvshmem: str) -> dict[str, str]:
     }
 
 
+def verified_rows(side: str, command: list[str], environment: dict[str, str]) -> list[Row]:
+    """Runs one side, and ends the comparison if it gives a wrong result."""
+    output = subprocess.check_output(command, env=environment, text=True, timeout=600)
+    rows = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    for row in rows:
+        if not row["verified"]:
+            sys.exit(f"{side} gave a wrong result: {row}")
+    return rows
+
+
 def measure(options: argparse.Namespace) -> dict[Key, Figures]:
     """Alternates the sides, and returns each row's median for each."""
     values: dict[Key, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     environment = nvshmem_environment(options.nvshmem)
     with tempfile.TemporaryDirectory() as meeting:
         for side, command in commands(options, meeting) * options.passes:
-            output = subprocess.check_output(command, env=environment, text=True, timeout=600)
-            for row in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
-                if not row["verified"]:
-                    sys.exit(f"{side} gave a wrong result: {row}")
+            for row in verified_rows(side, command, environment):
                 values[tuple(str(row.get(f, "")) for f in KEY_FIELDS)][side].append(row["value"])
     return {key: {s: statistics.median(row[s]) for s in row} for key, row in values.items()}
 

@@ -3,6 +3,7 @@
 mod amo;
 mod atomic_bw;
 mod harness;
+mod network;
 mod operations;
 mod options;
 mod ping_pong;
@@ -34,6 +35,8 @@ pub enum Benchmark {
     SyncCount,
     /// Puts and collectives, from kernels and on a stream; runs only when named
     Operations,
+    /// Latencies, streams and collectives that matter on a network; runs only when named
+    Network,
 }
 
 impl Benchmark {
@@ -57,7 +60,9 @@ impl Benchmark {
     /// What keeps the benchmark from running in `job`, if anything does.
     pub fn obstacle(self, job: &Job) -> Option<&'static str> {
         match self {
-            Self::PingPong | Self::Operations if job.n_pes() < 2 => Some("it needs two PEs"),
+            Self::PingPong | Self::Operations | Self::Network if job.n_pes() < 2 => {
+                Some("it needs two PEs")
+            }
             Self::Wave | Self::SyncCount if job.device() == DeviceKind::Host => {
                 Some("the host has no waves or workgroups")
             }
@@ -96,6 +101,7 @@ impl Benchmark {
             Self::Wave => wave::run(harness),
             Self::AtomicBw => atomic_bw::run(harness),
             Self::Operations => operations::run(harness),
+            Self::Network => network::run(harness),
             Self::SyncCount => sync_count::run(harness),
         }
     }

@@ -5,12 +5,12 @@ use std::time::Instant;
 use rushmem::{Error, Job, Shape, Stream, Sum};
 use rushmem_bench_kernels::Rounds;
 use rushmem_bench_kernels::operations::{Buffers, Op, operation};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Harness, Trial, Verdict, expect};
 
-const KIB: usize = 1 << 10;
-const MIB: usize = 1 << 20;
+pub(crate) const KIB: usize = 1 << 10;
+pub(crate) const MIB: usize = 1 << 20;
 
 /// A call, the bytes for each PE, and how far the destination is from a multiple of 16.
 type Call = (Op, usize, usize);
@@ -48,24 +48,29 @@ const ON_STREAMS: [Call; 8] = [
 ];
 
 pub(crate) fn run(harness: &mut Harness) -> Result<(), Error> {
-    let kernels =
-        IN_KERNELS.map(|(call, workgroups)| (call, Some(harness.fixed_shape(workgroups, 256))));
-    for (call @ (op, bytes, skew), shape) in kernels
-        .into_iter()
-        .chain(ON_STREAMS.map(|call| (call, None)))
-    {
-        let rounds = harness.rounds(2, if bytes < 100 * KIB { 200 } else { 10 });
-        let parameters = json!({
-            "interface": shape.map_or("stream".to_owned(), |shape| format!("kernel {}x{}", shape.workgroups, shape.threads)),
-            "op": format!("{op:?}{}", if skew == 0 { "" } else { ", misaligned" }).to_lowercase(),
-            "bytes": bytes,
-            "figure": "time",
-        });
-        harness.row(parameters, "us", |harness| {
-            trial(harness, call, shape, rounds)
-        })?;
-    }
-    Ok(())
+    (IN_KERNELS.into_iter())
+        .try_for_each(|(call, workgroups)| in_kernel(harness, call, workgroups))?;
+    (ON_STREAMS.into_iter()).try_for_each(|call| row(harness, call, None))
+}
+
+pub(crate) fn in_kernel(harness: &mut Harness, call: Call, workgroups: u32) -> Result<(), Error> {
+    row(harness, call, Some(harness.fixed_shape(workgroups, 256)))
+}
+
+/// Without a shape, the call is on a stream.
+pub(crate) fn parameters(shape: Option<Shape>, op: &str, bytes: usize) -> Value {
+    let kernel = |shape: Shape| format!("kernel {}x{}", shape.workgroups, shape.threads);
+    let interface = shape.map_or("stream".to_owned(), kernel);
+    json!({"interface": interface, "op": op, "bytes": bytes, "figure": "time"})
+}
+
+fn row(harness: &mut Harness, call: Call, shape: Option<Shape>) -> Result<(), Error> {
+    let (op, bytes, skew) = call;
+    let rounds = harness.rounds(2, if bytes < 100 * KIB { 200 } else { 10 });
+    let name = format!("{op:?}{}", if skew == 0 { "" } else { ", misaligned" }).to_lowercase();
+    harness.row(parameters(shape, &name, bytes), "us", |harness| {
+        trial(harness, call, shape, rounds)
+    })
 }
 
 fn trial(

@@ -17,20 +17,32 @@ pub(crate) fn main() -> Result<ExitCode> {
         let found = device
             .probe(&config)
             .map_or_else(refusal, |found| format!("yes: {}", found.model));
-        writeln!(out, "  {device:6} {found}")?;
+        writeln!(out, "  {device:9} {found}")?;
     }
     writeln!(out, "\nTransports")?;
-    for &transport in TransportKind::all() {
-        writeln!(
-            out,
-            "  {transport:6} {}",
-            transport.probe().map_or_else(refusal, |_| "yes".to_owned())
-        )?;
+    let mut network = None;
+    for transport in TransportKind::BACKENDS {
+        let found = transport.probe(&config);
+        if found.is_ok() && transport != TransportKind::Ipc {
+            network.get_or_insert(transport);
+        }
+        let found = found.map_or_else(refusal, |found| format!("yes: {found}"));
+        writeln!(out, "  {transport:9} {found}")?;
     }
     let (device, transport) = config.check()?;
     writeln!(
         out,
         "\nA job would use device {device} and transport {transport}."
     )?;
+    match network {
+        Some(network) => writeln!(
+            out,
+            "On several machines, `auto` would choose ipc+{network}."
+        ),
+        None => writeln!(
+            out,
+            "A job on several machines would find no network transport."
+        ),
+    }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -10,7 +10,7 @@ fn meaning(benchmark: Benchmark) -> &'static str {
         Benchmark::Amo => "of all threads together",
         Benchmark::Wave => "for a launch",
         Benchmark::AtomicBw => "of elements updated",
-        Benchmark::Operations => "for a call",
+        Benchmark::Operations | Benchmark::Network => "for a call",
         Benchmark::SyncCount => "for a counting barrier",
     }
 }

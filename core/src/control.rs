@@ -1,5 +1,6 @@
 //! The layout of the library's own state, at the start of every heap.
 
+use crate::proxy::RINGS;
 use crate::{Sym, SymSlice};
 
 /// Keeps words that different PEs poll in different cache lines, on CPUs and GPUs.
@@ -20,11 +21,16 @@ pub(crate) const MAILBOX_PES: u32 = 8;
 /// The most data in one mailbox. Each four bytes of it take a word.
 pub(crate) const MAILBOX_BYTES: usize = 4096;
 
+/// All mailboxes of a team.
+pub(crate) const SCRATCH_BYTES: usize = 2 * MAILBOX_PES as usize * MAILBOX_WORDS * 8;
+
 const MAILBOX_WORDS: usize = MAILBOX_BYTES / 4;
-const SLOT_LINES: usize = 1 + BARRIER_ROUNDS;
-const SLOT_BYTES: usize = SLOT_LINES * LINE + 2 * MAILBOX_PES as usize * MAILBOX_WORDS * 8;
+const SIGNAL_LINE: usize = 1 + BARRIER_ROUNDS;
+const SLOT_LINES: usize = SIGNAL_LINE + 1;
+const SLOT_BYTES: usize = SLOT_LINES * LINE + SCRATCH_BYTES;
 const OWN_LINE: usize = GRID_BARRIERS * LINE;
-const SLOTS: usize = OWN_LINE + LINE;
+const RING_LINES: usize = OWN_LINE + LINE;
+const SLOTS: usize = RING_LINES + RINGS * LINE;
 
 /// Bytes at the start of every heap that belong to the core. They must start as zeros.
 pub const CONTROL_BYTES: usize = SLOTS + TEAM_SLOTS as usize * SLOT_BYTES;
@@ -34,6 +40,15 @@ pub(crate) const TEAMS_IN_USE: Sym<u64> = words(OWN_LINE, 1).first();
 
 /// Counts the waits for any of several cells, so that each starts somewhere else.
 pub(crate) const SEARCHES: Sym<u64> = words(OWN_LINE + 8, 1).first();
+
+/// Counts the launches that have ended, where a courier runs.
+pub(crate) const LAUNCHES_FINISHED: Sym<u64> = words(OWN_LINE + 16, 1).first();
+
+/// Where in the heap the tickets of ring `index` are.
+#[inline(always)]
+pub(crate) const fn ring_tickets_offset(index: usize) -> usize {
+    RING_LINES + index % RINGS * LINE
+}
 
 /// Where in the heap the word of grid barrier `index` is.
 ///
@@ -96,6 +111,18 @@ impl Slot {
     #[inline(always)]
     pub(crate) fn arrivals(self, round: usize) -> Sym<'static, u64> {
         words(self.0 + (1 + round % BARRIER_ROUNDS) * LINE, 1).first()
+    }
+
+    /// One of the 16 counters of the collectives that cross the network.
+    #[inline(always)]
+    pub(crate) fn signal(self, index: usize) -> Sym<'static, u64> {
+        words(self.0 + SIGNAL_LINE * LINE + index % (LINE / 8) * 8, 1).first()
+    }
+
+    /// The mailboxes as plain memory, for a team that does not use them as such.
+    #[inline(always)]
+    pub(crate) fn scratch(self) -> SymSlice<'static, u8> {
+        words(self.0 + SLOT_LINES * LINE, SCRATCH_BYTES / 8).cast()
     }
 
     /// Everything but the generation and the mailboxes.

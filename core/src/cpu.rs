@@ -5,8 +5,11 @@
 use core::panic::Location;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
-use crate::LaneMask;
 use crate::transport::{Limits, Transport};
+use crate::{BackendError, LaneMask};
+
+/// Moves the transport and the proxy along, without blocking.
+pub type Poll = dyn Fn() -> Result<(), BackendError> + Send + Sync;
 
 /// One PE's transport and operating system.
 pub struct Host<'a> {
@@ -14,8 +17,8 @@ pub struct Host<'a> {
     pub transport: &'a dyn Transport,
     /// What `transport.limits()` returned.
     pub limits: Limits,
-    /// Whether waiting threads must call [`Transport::progress`].
-    pub needs_progress: bool,
+    /// What waiting threads call, if any PE is not mapped.
+    pub poll: Option<&'a Poll>,
     /// The size of the heap, which grows while contexts exist.
     pub heap_len: AtomicUsize,
     /// How many contexts host threads have created.
@@ -32,8 +35,8 @@ impl Host<'_> {
     /// Passes the time after a condition was found false `attempts` times in a row.
     #[inline]
     pub fn idle(&self, attempts: u32) {
-        if self.needs_progress {
-            crate::route::succeed(self.transport.progress());
+        if let Some(poll) = self.poll {
+            crate::direct::succeed(poll());
         }
         if attempts >= self.spins_before_yield {
             (self.yield_now)();

@@ -7,7 +7,7 @@ use core::mem::MaybeUninit;
 
 use crate::cpu::Host;
 use crate::fault::Record;
-use crate::{BackendError, Ctx, KernelArg};
+use crate::{BackendError, Ctx, KernelArg, arch};
 
 pub use crate::control::{CONTROL_BYTES, GRID_BARRIERS, grid_barrier_offset, launch_result};
 
@@ -24,19 +24,22 @@ pub unsafe trait Device: Send + Sync {
     /// What the device is and can do.
     fn properties(&self) -> &Properties;
 
-    /// Loads compiled kernels. A device that runs [`RawCall::body`] needs none.
+    /// Loads compiled kernels. A device that runs [`RawCall::body`] needs none. If every launch
+    /// `maps_all` PEs, the device may leave out the code that reaches the proxy.
     ///
     /// # Safety
     /// `image` was built from `#[kernel]` functions.
-    unsafe fn load(&self, _image: &[u8]) -> Result<ModuleId, BackendError> {
+    unsafe fn load(&self, _image: &[u8], _maps_all: bool) -> Result<ModuleId, BackendError> {
         Ok(ModuleId::default())
     }
 
-    /// How many workgroups of the launch can run at once.
+    /// How many workgroups of the launch can run at once. If it has a proxy, one of another
+    /// kernel runs beside them.
     fn resident_workgroups(&self, launch: &Launch) -> Result<u32, BackendError>;
 
-    /// Makes a queue of work. A device that finishes each launch before it returns needs none.
-    fn create_stream(&self) -> Result<StreamId, BackendError> {
+    /// Makes a queue of work. A device that finishes each launch before it returns needs none. An
+    /// `urgent` one must not wait behind others.
+    fn create_stream(&self, _urgent: bool) -> Result<StreamId, BackendError> {
         Ok(StreamId::default())
     }
 
@@ -86,6 +89,12 @@ pub trait Graphs {
     /// # Safety
     /// The stream is the device's.
     unsafe fn begin_capture(&self, stream: StreamId) -> Result<(), BackendError>;
+
+    /// Whether the stream's launches are being recorded, at anyone's request.
+    ///
+    /// # Safety
+    /// The stream is the device's.
+    unsafe fn is_capturing(&self, stream: StreamId) -> bool;
 
     /// Stops recording.
     ///
@@ -152,6 +161,15 @@ pub unsafe trait Memory: Send + Sync {
     /// # Safety
     /// Nothing is mapped in the range.
     unsafe fn release(&self, address: usize, bytes: usize);
+
+    /// Allocates zeroed host memory that the device can use at the same address.
+    fn allocate_on_host(&self, bytes: usize) -> Result<usize, BackendError>;
+
+    /// Undoes `allocate_on_host`.
+    ///
+    /// # Safety
+    /// Nothing uses the memory any more.
+    unsafe fn free_on_host(&self, address: usize, bytes: usize);
 
     /// Copies between this memory and the host's, after earlier work on `stream`, and waits.
     ///
@@ -257,7 +275,9 @@ pub struct State {
     pub my_pe: u32,
     /// The number of PEs.
     pub n_pes: u32,
-    /// PEs below this number are mapped in the window.
+    /// The first PE that is mapped in the window.
+    pub first_mapped: u32,
+    /// How many are.
     pub mapped_pes: u32,
     /// Bytes for [`Ctx::workgroup_memory`].
     pub workgroup_memory: u32,
@@ -265,12 +285,42 @@ pub struct State {
     pub heap: usize,
     /// The heap's size when the kernel was launched.
     pub heap_len: usize,
-    /// A mapped PE's heap is at `window + pe * stride`.
+    /// The address of the first mapped PE's heap.
     pub window: usize,
-    /// See `window`.
+    /// The distance between mapped heaps.
     pub stride: usize,
     /// The address of the grid barrier's word, or 0 if the launch is not cooperative.
     pub grid_barrier: usize,
+    /// Where the proxy's rings are. A kernel needs them unless all PEs are mapped.
+    pub proxy: usize,
+}
+
+impl State {
+    /// Whether the heaps of all PEs are mapped.
+    #[inline(always)]
+    pub fn maps_all(&self) -> bool {
+        !arch::may_use_network() || self.mapped_pes == self.n_pes
+    }
+
+    /// Whether the heap of `pe` is mapped.
+    #[inline(always)]
+    pub fn maps(&self, pe: u32) -> bool {
+        self.place_in_window(pe) < self.mapped_pes
+    }
+
+    /// The address of the heap of `pe`, which is mapped.
+    #[inline(always)]
+    pub fn mapped_heap(&self, pe: u32) -> usize {
+        self.window + self.place_in_window(pe) as usize * self.stride
+    }
+
+    #[inline(always)]
+    fn place_in_window(&self, pe: u32) -> u32 {
+        match arch::may_use_network() {
+            true => pe.wrapping_sub(self.first_mapped),
+            false => pe,
+        }
+    }
 }
 
 /// A kernel's arguments, packed.

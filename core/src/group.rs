@@ -2,6 +2,7 @@
 
 use crate::arch;
 use crate::fault::{Cause, require};
+use crate::proxy::Crew;
 use crate::{Ctx, LaneMask};
 
 mod sealed {
@@ -132,6 +133,30 @@ impl<G: Group> Ctx<'_, G> {
         self.sync_threads();
         self.broadcast_from_leader(if self.is_leader() { work(&plain) } else { 0 })
     }
+
+    /// The calling thread's wave among the group's.
+    #[inline(always)]
+    pub(crate) fn crew(&self) -> Crew {
+        let lane = self.lane;
+        let (wave, waves) = (
+            lane.thread_index() / lane.wave_size(),
+            lane.workgroup_size().div_ceil(lane.wave_size()),
+        );
+        let (mask, wave, waves) = match G::SCOPE {
+            Scope::Thread => (LaneMask(1 << lane.lane_id()), 0, 1),
+            Scope::Wave => (self.wave_mask(), 0, 1),
+            Scope::Workgroup => (self.wave_mask(), wave, waves),
+            Scope::Grid => (
+                self.wave_mask(),
+                lane.workgroup_index() * waves + wave,
+                lane.workgroup_count() * waves,
+            ),
+        };
+        Crew { mask, wave, waves }
+    }
+
+    /// Whether the group can have threads of several workgroups.
+    pub(crate) const SPANS_WORKGROUPS: bool = matches!(G::SCOPE, Scope::Grid);
 
     #[inline(always)]
     fn wave_mask(&self) -> LaneMask {

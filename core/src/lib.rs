@@ -46,6 +46,7 @@ mod copy;
 pub mod cpu;
 mod ctx;
 pub mod device;
+mod direct;
 mod element;
 mod error;
 pub mod fault;
@@ -56,6 +57,8 @@ mod mask;
 mod matrix;
 mod nonblocking;
 mod order;
+#[doc(hidden)]
+pub mod proxy;
 mod reduction;
 mod rma;
 mod route;
@@ -109,7 +112,7 @@ pub use rushmem_macros::KernelArg;
 /// What the macros and `rushmem-build` need. Not a public interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::arch::AMDGPU_SUPPORT_IR;
     pub use crate::arch::exported::*;
+    pub use crate::arch::{AMDGPU_SUPPORT_IR, PTX_NETWORK_SWITCH};
     pub use crate::call::{Pack, signature};
 }

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use crate::route::Route;
+use crate::route::{Remote, Route};
 use crate::transport::{Amo, AmoOp, Completion, Reply};
 use crate::{Atomic, AtomicInt, Ctx, Dest, Group, Signal, Source, Sym, SymSlice, Thread};
 
@@ -189,15 +189,15 @@ impl<'buffers> Nonblocking<'_, 'buffers> {
     #[track_caller]
     fn start<T: Atomic>(&self, old: &'buffers mut T, cell: Sym<T>, amo: Amo, pe: u32) {
         match self.ctx.route(cell.offset(), pe) {
-            Route::Mapped(_) => *old = self.ctx.unordered().fetching(cell, amo, pe),
-            Route::Remote(remote) => {
+            Route::Remote(Remote::Direct(direct)) => {
                 let reply = Reply {
                     dest: core::ptr::from_mut(old).cast(),
                     completion: Completion::OnQuiet,
                 };
                 // SAFETY: `old` is a cell of the atomic's width that outlives the scope's quiet.
-                unsafe { remote.atomic(amo, Some(reply)) };
+                unsafe { direct.atomic(amo, Some(reply)) };
             }
+            _ => *old = self.ctx.unordered().fetching(cell, amo, pe),
         }
     }
 }

@@ -1,9 +1,8 @@
 //! Fence and quiet, which cover mapped peers and the transport alike, and sessions.
 
 use crate::arch::{self, Fence};
-use crate::cpu::Host;
-use crate::route::{Route, succeed};
-use crate::transport::{Pending, Session};
+use crate::route::{Remote, Route};
+use crate::transport::Session;
 use crate::{Ctx, Group};
 
 impl<G: Group> Ctx<'_, G> {
@@ -12,10 +11,7 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn fence(&self) {
-        let id = self.id;
-        self.ordering(Fence::AcquireRelease, |host| {
-            succeed(host.transport.fence(id))
-        });
+        self.ordering(Fence::AcquireRelease, |network| network.fence());
     }
 
     /// Completes the group's earlier operations on this context: what they write is visible to all
@@ -23,7 +19,7 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn quiet(&self) {
-        self.ordering(Fence::Full, |_| self.drain_network());
+        self.ordering(Fence::Full, |network| network.quiet());
     }
 
     /// Like [`quiet`](Self::quiet), but need only complete the operations aimed at `pes`.
@@ -32,7 +28,7 @@ impl<G: Group> Ctx<'_, G> {
     pub fn quiet_pes(&self, pes: impl IntoIterator<Item = u32>) {
         for pe in pes {
             if let Route::Remote(remote) = self.route(0, pe) {
-                self.ordering(Fence::Full, |_| remote.quiet());
+                self.ordering(Fence::Full, |_| remote.quiet_pe());
             }
         }
         self.ordering(Fence::Full, |_| {});
@@ -42,11 +38,11 @@ impl<G: Group> Ctx<'_, G> {
     /// only its own thread's later writes.
     #[inline(always)]
     #[track_caller]
-    fn ordering(&self, strength: Fence, with_transport: impl FnOnce(&Host)) {
+    fn ordering(&self, strength: Fence, with_transport: impl FnOnce(Remote)) {
         self.sync_threads();
-        if let Some(host) = self.network() {
+        if let Some(network) = self.network() {
             if self.is_leader() {
-                with_transport(host);
+                with_transport(network);
             }
             self.sync_threads();
         }
@@ -68,8 +64,9 @@ impl<G: Group> Ctx<'_, G> {
 
     #[inline(always)]
     fn hint(&self, session: Option<Session>) {
-        if let Some(host) = self.network().filter(|_| self.is_leader()) {
-            host.transport.session(self.id, session);
+        // The proxy batches a kernel's operations anyway.
+        if let Some(Remote::Direct(direct)) = self.network() {
+            direct.host.transport.session(self.id, session);
         }
     }
 
@@ -77,8 +74,8 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn drain_network(&self) {
-        if let Some(host) = self.network() {
-            succeed(host.transport.quiet(Pending::Context(self.id)));
+        if let Some(network) = self.network() {
+            network.quiet();
         }
     }
 }

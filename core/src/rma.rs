@@ -79,16 +79,19 @@ impl Ctx<'_> {
         // SAFETY: a symmetric element is an aligned part of the heap, a word holds the value, and
         // the transport is done with it on return.
         unsafe {
+            let word = || {
+                let mut word = 0_u64;
+                (&raw mut word).cast::<T>().write(value);
+                word
+            };
             match self.route(dest.offset(), pe) {
-                Route::Mapped(address) if is_word::<T>() => {
-                    let mut word = 0_u64;
-                    (&raw mut word).cast::<T>().write(value);
-                    arch::store(address, bytes, word);
-                }
+                Route::Mapped(address) if is_word::<T>() => arch::store(address, bytes, word()),
                 Route::Mapped(address) => (address as *mut T).write_volatile(value),
+                Route::Remote(remote) if is_word::<T>() => remote.put_word(bytes, word()),
                 Route::Remote(remote) => {
                     let staged = value;
-                    remote.put(&raw const staged as usize, bytes, Completion::OnReturn);
+                    let source = &raw const staged as usize;
+                    remote.put(self.crew(), source, bytes, Completion::OnReturn);
                 }
             }
         }
@@ -114,9 +117,14 @@ impl Ctx<'_> {
                     arch::finish_reads();
                     value
                 }
+                Route::Remote(remote) if is_word::<T>() => {
+                    let word = remote.get_word(bytes);
+                    (&raw const word).cast::<T>().read()
+                }
                 Route::Remote(remote) => {
                     let mut value = T::zeroed();
-                    remote.get(&raw mut value as usize, bytes, Completion::OnReturn);
+                    let dest = &raw mut value as usize;
+                    remote.get(self.crew(), dest, bytes, Completion::OnReturn);
                     value
                 }
             }
@@ -170,10 +178,7 @@ impl<G: Group> Ctx<'_, G> {
         unsafe {
             match self.route(dest.offset(), pe) {
                 Route::Mapped(address) => self.copy(address, source.address, bytes),
-                Route::Remote(remote) if self.is_leader() => {
-                    remote.put(source.address, bytes, completion);
-                }
-                Route::Remote(_) => {}
+                Route::Remote(remote) => remote.put(self.crew(), source.address, bytes, completion),
             }
         }
     }
@@ -197,10 +202,7 @@ impl<G: Group> Ctx<'_, G> {
         unsafe {
             match self.route(source.offset(), pe) {
                 Route::Mapped(address) => self.copy(dest.address, address, bytes),
-                Route::Remote(remote) if self.is_leader() => {
-                    remote.get(dest.address, bytes, completion);
-                }
-                Route::Remote(_) => {}
+                Route::Remote(remote) => remote.get(self.crew(), dest.address, bytes, completion),
             }
         }
     }

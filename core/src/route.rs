@@ -1,9 +1,10 @@
 //! The one place that decides how an operation reaches its PE.
 
-use crate::cpu::Host;
-use crate::fault::{self, Cause};
-use crate::transport::{Amo, Completion, Pending, Reply, Target};
-use crate::{BackendError, Ctx, Group, arch};
+use crate::direct::Direct;
+use crate::fault::Cause;
+use crate::proxy::{Action, Crew, Sender};
+use crate::transport::{Amo, Completion, Pending, Target};
+use crate::{Ctx, Group, Team, arch};
 
 /// The way to a place in a PE's heap.
 #[derive(Clone, Copy)]
@@ -35,164 +36,164 @@ impl<'a, G: Group> Ctx<'a, G> {
                 None => pe,
             },
         );
-        if pe < state.mapped_pes {
-            return Route::Mapped(state.window + pe as usize * state.stride + offset);
-        }
-        match self.lane.host() {
-            Some(host) if pe < state.n_pes => {
-                let context = self.id;
-                let target = Target {
-                    context,
-                    pe,
-                    offset,
-                };
-                Route::Remote(Remote { host, target })
-            }
-            _ => arch::raise(Cause::NoSuchPe, [pe.into(), state.n_pes.into(), 0]),
+        if state.maps(pe) {
+            Route::Mapped(state.mapped_heap(pe) + offset)
+        } else if arch::may_use_network() && pe < state.n_pes {
+            Route::Remote(self.remote(pe, offset))
+        } else {
+            arch::raise(Cause::NoSuchPe, [pe.into(), state.n_pes.into(), 0])
         }
     }
 
-    /// The host, if any PE is reached through its transport.
+    /// The network as a whole, if any PE is reached through it.
     #[inline(always)]
-    pub(crate) fn network(&self) -> Option<&'a Host<'a>> {
-        let all_mapped = self.state.mapped_pes == self.state.n_pes;
-        self.lane.host().filter(|_| !all_mapped)
+    pub(crate) fn network(&self) -> Option<Remote<'a>> {
+        (!self.state.maps_all()).then(|| self.remote(0, 0))
+    }
+
+    /// Whether the heaps of all members are mapped. They all get the same answer.
+    #[inline(always)]
+    pub(crate) fn maps(&self, team: Team) -> bool {
+        let state = &self.state;
+        state.maps_all() || (state.maps(team.pe(0)) && state.maps(team.pe(team.size.max(1) - 1)))
+    }
+
+    /// Some PE is not mapped.
+    #[inline(always)]
+    fn remote(&self, pe: u32, offset: usize) -> Remote<'a> {
+        let target = Target {
+            context: self.id,
+            pe,
+            offset,
+        };
+        match self.lane.host().filter(|_| self.lane.is_host_thread()) {
+            Some(host) => Remote::Direct(Direct { host, target }),
+            // SAFETY: a launch that does not map all PEs has a proxy.
+            None => Remote::Proxied(unsafe { Sender::new(self, target) }),
+        }
     }
 }
 
 /// A place that the transport reaches.
 #[derive(Clone, Copy)]
-pub(crate) struct Remote<'a> {
-    pub(crate) host: &'a Host<'a>,
-    pub(crate) target: Target,
+pub(crate) enum Remote<'a> {
+    /// A host thread calls it.
+    Direct(Direct<'a>),
+    /// A kernel asks the proxy, and is done with local buffers at once.
+    Proxied(Sender<'a>),
 }
 
 impl Remote<'_> {
-    /// Pieces that fit the transport: the target, the distance from the start, and the size.
-    fn fragments(self, bytes: usize) -> impl Iterator<Item = (Target, usize, usize)> {
-        let most = self.host.limits.max_transfer;
-        (0..bytes)
-            .step_by(most)
-            .map(move |done| (self.after(done).target, done, most.min(bytes - done)))
-    }
-
-    /// # Safety
-    /// `source` is readable until `completion`.
-    #[inline(never)]
-    #[track_caller]
-    pub(crate) unsafe fn put(self, source: usize, bytes: usize, completion: Completion) {
-        for (target, done, bytes) in self.fragments(bytes) {
-            let source = (source + done) as *const u8;
-            // SAFETY: a part of the caller's buffer.
-            succeed(unsafe { self.host.transport.put(target, source, bytes, completion) });
-        }
-    }
-
-    /// # Safety
-    /// `dest` is writable until `completion`.
-    #[inline(never)]
-    #[track_caller]
-    pub(crate) unsafe fn get(self, dest: usize, bytes: usize, completion: Completion) {
-        for (target, done, bytes) in self.fragments(bytes) {
-            let dest = (dest + done) as *mut u8;
-            // SAFETY: a part of the caller's buffer.
-            succeed(unsafe { self.host.transport.get(target, dest, bytes, completion) });
-        }
-    }
-
-    /// # Safety
-    /// `source` is readable until `completion`.
-    #[inline(never)]
-    #[track_caller]
-    pub(crate) unsafe fn put_signal(
-        self,
-        source: usize,
-        bytes: usize,
-        cell: usize,
-        amo: Amo,
-        completion: Completion,
-    ) {
-        let (transport, signal) = (
-            self.host.transport,
-            Target {
-                offset: cell,
-                ..self.target
-            },
-        );
-        // SAFETY: the caller's promise, and the signal has no reply.
-        unsafe {
-            if (1..=self.host.limits.max_transfer).contains(&bytes) {
-                return succeed(transport.put_signal(
-                    self.target,
-                    source as _,
-                    bytes,
-                    completion,
-                    (signal, amo),
-                ));
-            }
-            if bytes > 0 {
-                self.put(source, bytes, completion);
-                succeed(transport.fence(signal.context));
-            }
-            succeed(transport.atomic(signal, amo, None));
-        }
-    }
-
     /// The place `bytes` further on.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn after(mut self, bytes: usize) -> Self {
-        self.target.offset += bytes;
+        match &mut self {
+            Self::Direct(direct) => direct.target.offset += bytes,
+            Self::Proxied(sender) => sender.target.offset += bytes,
+        }
         self
     }
 
-    /// Completes this context's operations on this PE.
-    #[inline(never)]
-    #[track_caller]
-    pub(crate) fn quiet(self) {
-        succeed(
-            self.host
-                .transport
-                .quiet(Pending::Peer(self.target.context, self.target.pe)),
-        );
-    }
-
+    /// The calling thread's part of a put.
+    ///
     /// # Safety
-    /// The reply's address is aligned, and writable until its completion.
-    #[inline(never)]
+    /// `source` is readable until `completion`.
+    #[inline(always)]
     #[track_caller]
-    pub(crate) unsafe fn atomic(self, amo: Amo, reply: Option<Reply>) {
+    pub(crate) unsafe fn put(self, crew: Crew, source: usize, bytes: usize, when: Completion) {
         // SAFETY: the caller's promise.
-        succeed(unsafe { self.host.transport.atomic(self.target, amo, reply) });
-    }
-
-    #[inline]
-    #[track_caller]
-    pub(crate) fn update(self, amo: Amo) {
-        // SAFETY: there is no reply.
-        unsafe { self.atomic(amo, None) }
-    }
-
-    #[inline(never)]
-    #[track_caller]
-    pub(crate) fn fetch(self, amo: Amo) -> u64 {
-        let mut old = 0_u64;
-        let reply = Reply {
-            dest: (&raw mut old).cast(),
-            completion: Completion::OnReturn,
-        };
-        // SAFETY: `old` is aligned and large enough for either width, and outlives the call.
         unsafe {
-            self.atomic(amo, Some(reply));
-            arch::load(reply.dest as usize, amo.bytes, arch::Order::Acquire)
+            match self {
+                Self::Direct(direct) => direct.put(source, bytes, when),
+                Self::Proxied(sender) => sender.transfer(Action::Put, crew, source, bytes),
+            }
         }
     }
-}
 
-/// Ends the job if the transport failed.
-#[inline]
-#[track_caller]
-pub(crate) fn succeed(result: Result<(), BackendError>) {
-    if let Err(error) = result {
-        fault::fail(&format_args!("the transport failed: {error}"));
+    /// The calling thread's part of a get.
+    ///
+    /// # Safety
+    /// `dest` is writable until `completion`.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) unsafe fn get(self, crew: Crew, dest: usize, bytes: usize, when: Completion) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Direct(direct) => direct.get(dest, bytes, when),
+                Self::Proxied(sender) => sender.transfer(Action::Get, crew, dest, bytes),
+            }
+        }
+    }
+
+    /// Puts the low `bytes` of `value` to a place that is aligned for them.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn put_word(self, bytes: usize, value: u64) {
+        match self {
+            Self::Direct(direct) => direct.put_word(bytes, value),
+            Self::Proxied(sender) => sender.put_word(bytes, value),
+        }
+    }
+
+    /// Returns at most 8 `bytes` in the low end of a word.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn get_word(self, bytes: usize) -> u64 {
+        match self {
+            Self::Direct(direct) => direct.get_word(bytes),
+            Self::Proxied(sender) => sender.get_word(bytes),
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn update(self, amo: Amo) {
+        match self {
+            // SAFETY: there is no reply.
+            Self::Direct(direct) => unsafe { direct.atomic(amo, None) },
+            Self::Proxied(sender) => _ = sender.atomic(amo, false, false),
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn fetch(self, amo: Amo) -> u64 {
+        match self {
+            Self::Direct(direct) => direct.fetch(amo),
+            Self::Proxied(sender) => sender.atomic(amo, true, false),
+        }
+    }
+
+    /// Fences this context, towards all PEs.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn fence(self) {
+        match self {
+            Self::Direct(direct) => direct.fence(),
+            Self::Proxied(sender) => sender.order(Action::Fence),
+        }
+    }
+
+    /// Completes this context's operations on all PEs.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn quiet(self) {
+        match self {
+            Self::Direct(direct) => direct.quiet(Pending::Context(direct.target.context)),
+            Self::Proxied(sender) => sender.order(Action::Quiet),
+        }
+    }
+
+    /// Completes this context's operations on this PE.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn quiet_pe(self) {
+        match self {
+            Self::Direct(direct @ Direct { target, .. }) => {
+                direct.quiet(Pending::Peer(target.context, target.pe));
+            }
+            Self::Proxied(_) => self.quiet(),
+        }
     }
 }

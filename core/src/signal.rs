@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use crate::arch::{self, Fence};
 use crate::rma::{Span, require_room};
-use crate::route::Route;
+use crate::route::{Remote, Route};
 use crate::transport::{Amo, AmoOp, Completion};
 use crate::{Ctx, Group, KernelArg, Source, Sym, SymSlice};
 
@@ -103,19 +103,24 @@ impl<G: Group> Ctx<'_, G> {
                     self.route(cell.offset(), pe).update_alone(signal.amo());
                 }
             }
-            Route::Remote(remote) if self.is_leader() => {
+            // SAFETY: the caller's promise.
+            Route::Remote(Remote::Direct(direct)) => unsafe {
+                let signal = (cell.offset(), signal.amo());
+                direct.put_signal((source.address, bytes), signal, completion);
+            },
+            Route::Remote(remote @ Remote::Proxied(mut sender)) => {
                 // SAFETY: the caller's promise.
-                unsafe {
-                    remote.put_signal(
-                        source.address,
-                        bytes,
-                        cell.offset(),
-                        signal.amo(),
-                        completion,
-                    )
-                };
+                unsafe { remote.put(self.crew(), source.address, bytes, completion) };
+                self.sync_threads();
+                if self.is_leader() {
+                    // A ring keeps its requests in order, but each workgroup has its own.
+                    if Self::SPANS_WORKGROUPS {
+                        remote.fence();
+                    }
+                    sender.target.offset = cell.offset();
+                    sender.atomic(signal.amo(), false, bytes > 0);
+                }
             }
-            Route::Remote(_) => {}
         }
         self.sync_threads();
     }

@@ -113,7 +113,7 @@ impl<G: Group> Ctx<'_, G> {
         require(bit & Team::PREDEFINED == 0, Cause::PredefinedTeam, []);
         // Every write to this PE's slot has arrived once it leaves the barrier.
         self.barrier_out_of_line(team, true);
-        if self.local(team.slot().mailings().as_slice()).get(0) != 0 {
+        if !self.maps(team) || self.local(team.slot().mailings().as_slice()).get(0) != 0 {
             self.clear_mailboxes(team);
         }
         self.sync_threads();

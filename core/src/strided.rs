@@ -5,6 +5,7 @@ use bytemuck::Pod;
 use crate::arch;
 use crate::copy::{Turn, pipeline};
 use crate::fault::{Cause, Fault};
+use crate::proxy::Crew;
 use crate::rma::Span;
 use crate::route::{Remote, Route};
 use crate::transport::Completion;
@@ -98,10 +99,10 @@ impl<G: Group> Ctx<'_, G> {
         unsafe {
             match route {
                 Route::Mapped(address) => self.copy_strided::<T>(address, source.address, strides),
-                Route::Remote(remote) => self.each_block::<T>(strides, |to, from, bytes| {
+                Route::Remote(remote) => self.each_block::<T>(strides, |crew, to, from, bytes| {
                     remote
                         .after(to)
-                        .put(source.address + from, bytes, Completion::OnReturn);
+                        .put(crew, source.address + from, bytes, Completion::OnReturn);
                 }),
             }
         }
@@ -123,8 +124,8 @@ impl<G: Group> Ctx<'_, G> {
         self.sync_threads();
         // SAFETY: the destination is borrowed until the call returns, which is after the gets.
         let remote = unsafe { self.get_strided_part(dest, source, strides, pe) };
-        if let Some(remote) = remote.filter(|_| self.is_leader()) {
-            remote.quiet();
+        if let Some(remote @ Remote::Direct(_)) = remote {
+            remote.quiet_pe();
         }
         arch::finish_reads();
         self.sync_threads();
@@ -150,10 +151,10 @@ impl<G: Group> Ctx<'_, G> {
             match self.route(source.offset(), pe) {
                 Route::Mapped(address) => self.copy_strided::<T>(dest.address, address, strides),
                 Route::Remote(remote) => {
-                    self.each_block::<T>(strides, |to, from, bytes| {
+                    self.each_block::<T>(strides, |crew, to, from, bytes| {
                         remote
                             .after(from)
-                            .get(dest.address + to, bytes, Completion::OnQuiet);
+                            .get(crew, dest.address + to, bytes, Completion::OnQuiet);
                     });
                     return Some(remote);
                 }
@@ -162,18 +163,23 @@ impl<G: Group> Ctx<'_, G> {
         None
     }
 
-    /// Gives the leader each block's distance into the destination and the source, and its size.
+    /// Gives the threads that move a block its distance into the destination and the source, and
+    /// its size. Small blocks are shared out among the threads, and large ones among the waves.
     #[inline(always)]
-    fn each_block<T>(&self, strides: Strides, transfer: impl Fn(usize, usize, usize)) {
-        if self.is_leader() && strides.block > 0 {
-            let Strides {
-                dest,
-                source,
-                block,
-                count,
-            } = strides.in_bytes::<T>();
-            (0..count).for_each(|i| transfer(i * dest, i * source, block));
-        }
+    fn each_block<T>(&self, strides: Strides, transfer: impl Fn(Crew, usize, usize, usize)) {
+        let Strides {
+            dest,
+            source,
+            block,
+            count,
+        } = strides.in_bytes::<T>();
+        let (crew, turn) = match block {
+            0 => return,
+            ..=LARGE_BLOCK => (self.thread().crew(), self.turn()),
+            _ => self.crew().one_wave_each(),
+        };
+        turn.share(count)
+            .for_each(|i| transfer(crew, i * dest, i * source, block));
     }
 
     /// # Safety

@@ -46,14 +46,15 @@ impl Team {
             slot: 0,
             generation: 0,
         };
-        let shared = match state.mapped_pes == state.n_pes {
-            true => world,
-            false => Self {
-                start: state.my_pe,
-                size: 1,
-                rank: 0,
-                ..world
-            },
+        let (start, size) = match state.mapped_pes {
+            0 => (state.my_pe, 1),
+            mapped => (state.first_mapped, mapped),
+        };
+        let shared = Self {
+            start,
+            size,
+            rank: state.my_pe - start,
+            ..world
         };
         [world, Self { slot: 1, ..shared }]
     }

@@ -3,6 +3,8 @@
 //! This module is for those who write a transport. The core has checked every PE, offset and
 //! alignment, never sends an empty transfer, and cuts transfers to [`Limits::max_transfer`].
 
+use core::ops::Deref;
+
 use crate::arch::{self, Order};
 use crate::{Atomic, BackendError};
 
@@ -125,6 +127,37 @@ pub unsafe trait Transport: Send + Sync {
     }
 }
 
+/// Forwards every method of a [`Transport`].
+macro_rules! forward {
+    ($($($keyword:ident)+ ($($argument:ident: $type:ty),*) $(-> $result:ty)? = $name:ident;)*) => {$(
+        #[inline]
+        $($keyword)+ $name(&self, $($argument: $type),*) $(-> $result)? {
+            #[allow(unused_unsafe, reason = "only some methods are unsafe")]
+            // SAFETY: the caller's promise is the same.
+            unsafe { (**self).$name($($argument),*) }
+        }
+    )*};
+}
+
+type Done = Result<(), BackendError>;
+
+// SAFETY: it only forwards to a transport.
+unsafe impl<P: Deref<Target = dyn Transport> + Send + Sync> Transport for P {
+    forward! {
+        fn () -> Limits = limits;
+        fn () -> Option<Window> = window;
+        unsafe fn (to: Target, source: *const u8, bytes: usize, when: Completion) -> Done = put;
+        unsafe fn (from: Target, dest: *mut u8, bytes: usize, when: Completion) -> Done = get;
+        unsafe fn (target: Target, amo: Amo, reply: Option<Reply>) -> Done = atomic;
+        fn (pending: Pending) -> Done = quiet;
+        fn (context: ContextId) -> Done = fence;
+        unsafe fn (to: Target, source: *const u8, bytes: usize, when: Completion, signal: (Target, Amo)) -> Done = put_signal;
+        unsafe fn (context: ContextId, words: &[Word]) -> Done = put_words;
+        fn (context: ContextId, session: Option<Session>) = session;
+        fn () -> Done = progress;
+    }
+}
+
 /// What a transport can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -132,9 +165,27 @@ pub struct Limits {
     pub max_transfer: usize,
 }
 
+impl Limits {
+    /// The pieces of a transfer that fit: the target, the distance from the start, and the size.
+    #[inline]
+    pub fn fragments(
+        self,
+        target: Target,
+        bytes: usize,
+    ) -> impl Iterator<Item = (Target, usize, usize)> {
+        let mut next = 0_usize;
+        core::iter::from_fn(move || {
+            let (done, offset) = (next, target.offset + next);
+            let size = self.max_transfer.min(bytes - done);
+            next += size;
+            (size > 0).then_some((Target { offset, ..target }, done, size))
+        })
+    }
+}
+
 /// The heaps of consecutive PEs, the caller's among them, in one range of addresses. Each of those
 /// PEs must have the same ones in its window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Window {
     /// The first PE.
     pub first: u32,

@@ -40,7 +40,7 @@ fn play(my_pe: u32, window: usize, meeting: &Barrier) -> [u64; 4] {
     let host = Host {
         transport: &Unused,
         limits: Unused.limits(),
-        needs_progress: false,
+        poll: None,
         heap_len: HEAP.into(),
         contexts_created: 0.into(),
         spins_before_yield: 0,

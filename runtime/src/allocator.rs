@@ -127,12 +127,12 @@ impl Allocator {
         if insists {
             job.complete_all()?;
         } else if !dropped.is_empty() && job.streams.are_idle() {
-            job.quiet(Pending::All)?;
+            job.wiring.quiet(Pending::All)?;
         } else {
             dropped
                 .drain(..)
                 .for_each(|offset| self.dropped.add(offset));
-            job.quiet(Pending::Context(ContextId::DEFAULT))?;
+            job.wiring.quiet(Pending::Context(ContextId::DEFAULT))?;
         }
         let (requests, dropped): (_, Vec<Vec<usize>>) = job
             .link
@@ -202,10 +202,15 @@ impl Books {
 
     fn grow(&mut self, job: &Shared, bytes: usize) -> Result<(), Error> {
         let step = Heaps::ALIGNMENT.max(job.open.memory.granularity());
-        job.heaps
-            .grow(bytes.next_multiple_of(step), job.maps_peers)?;
+        job.heaps.grow(
+            bytes.next_multiple_of(step),
+            job.wiring.connection.maps_peers,
+        )?;
         self.free.grow_to(job.heaps.size());
-        job.host.heap_len.store(job.heaps.size(), Ordering::Release);
+        job.wiring
+            .host
+            .heap_len
+            .store(job.heaps.size(), Ordering::Release);
         Ok(())
     }
 }

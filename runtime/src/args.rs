@@ -15,7 +15,7 @@ pub struct JobArgs {
     /// Where kernels run and the heap lives: auto, host, sim or cuda
     #[arg(long, value_name = "D")]
     device: Option<DeviceKind>,
-    /// How PEs reach each other: auto or ipc
+    /// How PEs reach each other: auto, ipc, ucx, libfabric, ipc+ucx or ipc+libfabric
     #[arg(long, value_name = "T")]
     transport: Option<TransportKind>,
     /// The simulator's wave size

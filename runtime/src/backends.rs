@@ -1,16 +1,15 @@
-//! Choosing and starting backends. This is the only module that knows which are compiled in.
+//! Choosing and starting a device. This is the only module that knows which are compiled in.
 
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use rushmem_core::device::{Device, Memory, Properties};
-use rushmem_core::transport::Transport;
-use rushmem_ipc::{Heaps, HostMemory, Ipc, Link};
+use rushmem_ipc::HostMemory;
 use strum::VariantArray;
 
 use crate::host_device::HostDevice;
-use crate::{Config, Error, Site};
+use crate::{Config, Error, TransportKind};
 
 /// Where kernels run and the heap lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, VariantArray)]
@@ -27,26 +26,8 @@ pub enum DeviceKind {
     Host,
 }
 
-/// How PEs reach each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, VariantArray)]
-#[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
-pub enum TransportKind {
-    /// The best that starts.
-    Auto,
-    /// Mapped heaps, within one machine.
-    Ipc,
-}
-
 macro_rules! named {
     ($($kind:ty),*) => {$(
-        impl $kind {
-            /// Every choice but `Auto`, in the order that `Auto` tries them.
-            pub fn all() -> &'static [Self] {
-                &Self::VARIANTS[1..]
-            }
-        }
-
         impl FromStr for $kind {
             type Err = String;
 
@@ -68,7 +49,7 @@ pub(crate) fn unavailable(name: impl Display, reason: impl Display) -> Error {
     }
 }
 
-fn not_built(name: impl Display) -> Error {
+pub(crate) fn not_built(name: impl Display) -> Error {
     unavailable(
         &name,
         format_args!("this program was built without it; build with `--features {name}`"),
@@ -80,9 +61,16 @@ pub(crate) struct OpenDevice {
     pub(crate) kind: DeviceKind,
     pub(crate) device: Arc<dyn Device>,
     pub(crate) memory: Arc<dyn Memory>,
+    /// The ordinal of its NVIDIA GPU.
+    pub(crate) gpu: Option<i32>,
 }
 
 impl DeviceKind {
+    /// Every choice but `Auto`, in the order that `Auto` tries them.
+    pub fn all() -> &'static [Self] {
+        &Self::VARIANTS[1..]
+    }
+
     /// Starts the device as a job's only PE would, and returns what it is and can do.
     pub fn probe(self, config: &Config) -> Result<Properties, Error> {
         Ok(self.open(config, 0, 1)?.device.properties().clone())
@@ -110,7 +98,8 @@ impl DeviceKind {
         }
     }
 
-    /// A GPU that is there and fails to open is an error, not a reason to simulate.
+    /// Opens it for PE `pe` of the `pes` on this machine. A GPU that is there and fails to open is an
+    /// error, not a reason to simulate.
     #[allow(unused_variables, reason = "which are used depends on the features")]
     pub(crate) fn open(self, config: &Config, pe: u32, pes: u32) -> Result<OpenDevice, Error> {
         let kind = self.resolve()?;
@@ -120,6 +109,7 @@ impl DeviceKind {
                 kind,
                 device,
                 memory,
+                gpu: None,
             })
         };
         match kind {
@@ -141,45 +131,12 @@ impl DeviceKind {
                 Ok(OpenDevice {
                     kind,
                     device: cuda.clone(),
+                    gpu: Some(cuda.ordinal()),
                     memory: cuda,
                 })
             }
             _ => Err(not_built(kind)),
         }
-    }
-}
-
-impl TransportKind {
-    /// The transport that this choice stands for, if it can start.
-    pub fn probe(self) -> Result<Self, Error> {
-        match self {
-            Self::Auto | Self::Ipc if cfg!(feature = "ipc") => Ok(Self::Ipc),
-            Self::Auto | Self::Ipc => Err(not_built(Self::Ipc)),
-        }
-    }
-}
-
-impl Config {
-    /// Sets up the transport that `check` has found, and says whether it needs peers' heaps mapped.
-    pub(crate) fn connect(
-        &self,
-        link: &Link,
-        heaps: &Arc<Heaps>,
-    ) -> Result<(Box<dyn Transport>, bool), Error> {
-        let Some((name, connect)) = &self.custom else {
-            // SAFETY: the job maps its peers, and the core takes the window and asks for no more.
-            return Ok((Box::new(unsafe { Ipc::new(heaps.clone()) }), true));
-        };
-        let site = Site {
-            link,
-            heaps,
-            maps_peers: false.into(),
-        };
-        let transport = connect(&site).map_err(|reason| unavailable(name, reason))?;
-        if transport.limits().max_transfer < 8 {
-            return Err(unavailable(name, "its `max_transfer` must be at least 8"));
-        }
-        Ok((transport, site.maps_peers.get()))
     }
 }
 

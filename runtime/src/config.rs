@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rushmem_core::transport::Transport;
+use rushmem_net::Operations;
 
-use crate::backends::unavailable;
 use crate::settings::parse_timeout;
 use crate::site::Connect;
+use crate::transports::Choice;
 use crate::{ConnectError, DeviceKind, Error, Job, Setting, Site, TransportKind, parse_size};
 
 /// The choices that a job starts with. All PEs must choose the same device and transport.
@@ -20,9 +21,11 @@ pub struct Config {
     pub(crate) initial_heap: usize,
     pub(crate) timeout: Option<Duration>,
     pub(crate) interface: Option<String>,
+    pub(crate) operations: Operations,
     #[cfg_attr(not(feature = "sim"), allow(dead_code, reason = "no simulator"))]
     pub(crate) sim_wave: u32,
     pub(crate) sim_seed: u64,
+    pub(crate) sim_staging: bool,
 }
 
 impl Config {
@@ -37,6 +40,21 @@ impl Config {
             device: Setting::DEVICE.read(overrides, str::parse)?,
             transport: Setting::TRANSPORT.read(overrides, str::parse)?,
             custom: None,
+            operations: Setting::OPERATIONS.read(overrides, |text| {
+                match &*text.to_ascii_lowercase() {
+                    "auto" => Ok(Operations::Auto),
+                    "library" => Ok(Operations::Library),
+                    "messages" => Ok(Operations::Messages),
+                    _ => Err("expected one of auto, library, messages"),
+                }
+            })?,
+            sim_staging: Setting::SIM_STAGING.read(overrides, |text| {
+                match &*text.to_ascii_lowercase() {
+                    "0" | "no" | "off" | "false" => Ok(false),
+                    "1" | "yes" | "on" | "true" => Ok(true),
+                    _ => Err("expected 0 or 1"),
+                }
+            })?,
             timeout: Setting::TIMEOUT.read(overrides, parse_timeout)?,
             interface: Setting::INTERFACE.read(overrides, |name| {
                 Ok::<_, Infallible>((!name.eq_ignore_ascii_case("auto")).then(|| name.to_owned()))
@@ -52,22 +70,20 @@ impl Config {
         })
     }
 
-    /// The device and transport that a job would use, if they can start. It joins no job.
+    /// The device and transport that a job on one machine would use, if they can start. It joins no
+    /// job.
     pub fn check(&self) -> Result<(DeviceKind, String), Error> {
-        let Some((name, _)) = &self.custom else {
-            return Ok((self.device.resolve()?, self.transport.probe()?.to_string()));
-        };
-        let device = match self.device {
-            DeviceKind::Auto => DeviceKind::Sim.resolve().unwrap_or(DeviceKind::Host),
-            device if device.has_host_heap() => device.resolve()?,
-            _ => {
-                return Err(unavailable(
-                    name,
-                    "it needs the heap in host memory: choose the device `sim` or `host`",
-                ));
-            }
-        };
-        Ok((device, name.clone()))
+        let (device, choice) = (self.device.resolve()?, Choice::new(self, true)?);
+        // Under a launcher the job may have other machines, and finds out for itself.
+        if let Choice::Network {
+            library: Some(library),
+            ..
+        } = choice
+            && !crate::launched()
+        {
+            library.describe(self, true)?;
+        }
+        Ok((device, choice.to_string()))
     }
 
     /// Chooses the device, whatever the environment says.
@@ -82,14 +98,13 @@ impl Config {
         self
     }
 
-    /// Uses a transport of your own, which `connect` sets up on each PE as the job starts. It needs
-    /// the heap in host memory, so the device `auto` becomes `sim`.
+    /// Uses a transport of your own, which `connect` sets up on each PE as the job starts.
     pub fn custom_transport<T: Transport + 'static>(
         mut self,
         name: &str,
         connect: impl Fn(&Site) -> Result<T, ConnectError> + Send + Sync + 'static,
     ) -> Self {
-        let connect: Arc<Connect> = Arc::new(move |site| Ok(Box::new(connect(site)?)));
+        let connect: Arc<Connect> = Arc::new(move |site| Ok(Arc::new(connect(site)?)));
         self.custom = Some((name.to_owned(), connect));
         self
     }

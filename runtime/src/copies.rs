@@ -1,8 +1,8 @@
 //! Copies between the host's own memory and the heap.
 
 use bytemuck::Pod;
-use rushmem_core::SymSlice;
 use rushmem_core::device::StreamId;
+use rushmem_core::{Ctx, SymSlice};
 
 use crate::job::Shared;
 use crate::{Error, Job};
@@ -38,7 +38,7 @@ impl Job {
                     size_of_val(values),
                 )
             },
-            None => self.ctx().map(|shmem| {
+            None => self.0.over_network(self.stream().id(), |shmem| {
                 shmem.put(dest, values, pe);
                 shmem.quiet();
             }),
@@ -69,9 +69,19 @@ impl Shared {
                     size_of_val(&values[..]),
                 )
             }?,
-            None => self.ctx()?.get(&mut values[..], source, pe),
+            None => self.over_network(stream, |shmem| shmem.get(&mut values[..], source, pe))?,
         }
         Ok(values)
+    }
+
+    /// Runs `transfer`, between host memory and a PE that is not mapped, after the stream's work.
+    fn over_network(&self, stream: StreamId, transfer: impl FnOnce(Ctx)) -> Result<(), Error> {
+        // SAFETY: the job's own stream, and such a transfer touches no heap of this process.
+        unsafe {
+            self.open.device.synchronize(stream)?;
+            transfer(self.unchecked_ctx());
+        }
+        Ok(())
     }
 
     /// The address of `object` on `pe`, if that PE's heap is mapped.
@@ -80,7 +90,7 @@ impl Shared {
         let state = self.state();
         let heap = match pe == state.my_pe {
             true => Some(state.heap),
-            false => (pe < state.mapped_pes).then(|| state.window + pe as usize * state.stride),
+            false => state.maps(pe).then(|| state.mapped_heap(pe)),
         };
         Ok(heap.map(|heap| heap + object.offset()))
     }

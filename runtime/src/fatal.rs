@@ -50,6 +50,13 @@ pub(crate) fn watch(device: Option<&Arc<dyn Device>>) {
     *lock(&DEVICE) = device.map(Arc::downgrade);
 }
 
+/// Ends the job if a thread that serves the network has failed.
+pub(crate) fn unless_served(outcome: Result<(), rushmem_core::BackendError>) {
+    if let Err(error) = outcome {
+        end(None, &format_args!("the transport failed: {error}"));
+    }
+}
+
 pub(crate) fn end(thread: Option<Position>, reason: &dyn Display) -> ! {
     static FIRST: Mutex<()> = Mutex::new(());
     let _only_one_report = lock(&FIRST);

@@ -1,16 +1,14 @@
 //! A PE's membership of its job.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::fmt;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
-use std::{fmt, thread};
 
 use rushmem_core::Ctx;
-use rushmem_core::cpu::Host;
 use rushmem_core::device::{ModuleId, Properties, State};
 use rushmem_core::fault::{Cause, Fault};
-use rushmem_core::transport::{Pending, Transport};
+use rushmem_core::transport::Pending;
 use rushmem_ipc::{Heaps, Link};
-use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,10 +17,9 @@ use crate::backends::OpenDevice;
 use crate::module::Loaded;
 use crate::process::{self, lock};
 use crate::stream::Streams;
+use crate::transports::{Choice, is_one_machine};
+use crate::wiring::Wiring;
 use crate::{Config, DeviceKind, Error, fatal};
-
-/// Spinning this often takes some microseconds: longer than a running peer needs to answer.
-const SPINS_WITH_A_CORE_EACH: u32 = 20_000;
 
 /// The job, and its handles that are not finalized. A job that failed stays here until the process
 /// ends, because taking it down could wait for good on a kernel that waits for a peer.
@@ -64,9 +61,7 @@ impl fmt::Display for Job {
 /// Fields are dropped in this order, each before what it uses.
 pub(crate) struct Shared {
     pub(crate) streams: Streams,
-    /// Borrows `transport`.
-    pub(crate) host: Host<'static>,
-    transport: Box<dyn Transport>,
+    pub(crate) wiring: Wiring,
     pub(crate) heaps: Arc<Heaps>,
     pub(crate) open: OpenDevice,
     pub(crate) link: &'static Link,
@@ -74,9 +69,6 @@ pub(crate) struct Shared {
     pub(crate) loaded: Loaded,
     /// The streams' own kernels.
     pub(crate) builtins: ModuleId,
-    pub(crate) maps_peers: bool,
-    transport_name: String,
-    state: State,
 }
 
 /// Joins the job as the environment says. See [`Config::init`].
@@ -98,8 +90,6 @@ impl Job {
         }
         let link = process::link(config)?;
         let shared = Arc::new(link.agree("start", Shared::new(config, link))?);
-        let choices = format!("{} over {}", shared.open.kind, shared.transport_name);
-        Error::unless_equal("the backends", link.gather("compare backends", &choices)?)?;
         shared.allocator.start(&shared, config.initial_heap)?;
         link.set_active(true)?;
         fatal::watch(Some(&shared.open.device));
@@ -119,6 +109,7 @@ impl Job {
         });
         if current.is_none() {
             fatal::watch(None);
+            self.0.wiring.stop(self.0.link)?;
             self.0.link.set_active(false)?;
         }
         // Under the lock, so that two jobs never exist at once.
@@ -128,12 +119,12 @@ impl Job {
 
     /// This PE's number.
     pub fn my_pe(&self) -> u32 {
-        self.0.state.my_pe
+        self.0.wiring.state.my_pe
     }
 
     /// The number of PEs.
     pub fn n_pes(&self) -> u32 {
-        self.0.state.n_pes
+        self.0.wiring.state.n_pes
     }
 
     /// The device that was chosen.
@@ -148,7 +139,7 @@ impl Job {
 
     /// The name of the transport that was chosen.
     pub fn transport(&self) -> &str {
-        &self.0.transport_name
+        &self.0.wiring.connection.name
     }
 
     /// What threads may do at the same time (`shmem_query_thread`). It is always the most.
@@ -178,64 +169,36 @@ impl Job {
 
 impl Shared {
     fn new(config: &Config, link: &'static Link) -> Result<Self, Error> {
-        let (my_pe, n_pes) = (link.my_pe(), link.n_pes());
-        let (device, transport_name) = config.check()?;
-        let open = device.open(config, my_pe, n_pes)?;
-        let heaps = Arc::new(Heaps::new(open.memory.clone(), link)?);
-        let (transport, maps_peers) = config.connect(link, &heaps)?;
-        // Loaded now: later it could wait behind a kernel that spins, or break a capture.
-        let loaded = Loaded::default();
-        let builtins = loaded.load(&open, crate::kernels!("rushmem-stream-kernels"))?;
-        let window = transport.window();
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let host = Host {
-            // SAFETY: the box does not move its contents, and is dropped after `host`.
-            transport: unsafe { &*std::ptr::from_ref(&*transport) },
-            limits: transport.limits(),
-            needs_progress: window.is_none(),
-            heap_len: AtomicUsize::new(0),
-            contexts_created: AtomicU32::new(0),
-            spins_before_yield: if n_pes as usize > cores {
-                0
-            } else {
-                SPINS_WITH_A_CORE_EACH
-            },
-            yield_now: thread::yield_now,
-            nanoseconds: || {
-                let now = clock_gettime(ClockId::Monotonic);
-                now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-            },
+        let prepare = || {
+            let choice = Choice::new(config, is_one_machine(link))?;
+            let (index, pes) = link.place_on_machine();
+            let open = config.device.open(config, index, pes)?;
+            let heaps = Arc::new(Heaps::new(open.memory.clone(), link)?);
+            // Loaded now: later it could wait behind a kernel that spins, or break a capture.
+            let loaded = Loaded::new(!choice.may_use_network());
+            let builtins = loaded.load(&open, crate::kernels!("rushmem-stream-kernels"))?;
+            Ok::<_, Error>((choice, open, heaps, loaded, builtins))
         };
-        let state = State {
-            my_pe,
-            n_pes,
-            mapped_pes: window.map_or(0, |_| n_pes),
-            heap: heaps.address(my_pe),
-            window: window.map_or(0, |window| window.base),
-            stride: window.map_or(0, |window| window.stride),
-            ..State::default()
-        };
+        let (choice, open, heaps, loaded, builtins) = link.agree("open the device", prepare())?;
+        let choices = format!("{} over {choice}", open.kind);
+        Error::unless_equal("the backends", link.gather("compare backends", &choices)?)?;
         Ok(Self {
+            wiring: Wiring::new(config, choice, link, (&open, builtins), &heaps)?,
             streams: Streams::new(open.device.clone())?,
-            host,
-            transport,
             heaps,
             open,
             link,
             allocator: Allocator::default(),
             loaded,
             builtins,
-            maps_peers,
-            transport_name,
-            state,
         })
     }
 
     #[inline]
     pub(crate) fn state(&self) -> State {
         State {
-            heap_len: self.host.heap_len.load(Ordering::Acquire),
-            ..self.state
+            heap_len: self.wiring.host.heap_len.load(Ordering::Acquire),
+            ..self.wiring.state
         }
     }
 
@@ -247,28 +210,29 @@ impl Shared {
                 self.open.kind
             )));
         }
-        // SAFETY: the heap is host memory, lives as long as `self`, and started zeroed.
-        Ok(unsafe { Ctx::on_cpu(self.state(), &self.host, None) })
+        // SAFETY: the heap is host memory.
+        Ok(unsafe { self.unchecked_ctx() })
+    }
+
+    /// # Safety
+    /// The heap is host memory, or the context only moves host memory to and from unmapped PEs.
+    #[inline]
+    pub(crate) unsafe fn unchecked_ctx(&self) -> Ctx<'_> {
+        // SAFETY: the heap lives as long as `self` and started zeroed.
+        unsafe { Ctx::on_cpu(self.state(), &self.wiring.host, None) }
     }
 
     pub(crate) fn check_pe(&self, pe: u32) -> Result<(), Fault> {
         Fault::unless(
-            pe < self.state.n_pes,
+            pe < self.wiring.state.n_pes,
             Cause::NoSuchPe,
-            [pe as usize, self.state.n_pes as usize],
+            [pe as usize, self.wiring.state.n_pes as usize],
         )
-    }
-
-    pub(crate) fn quiet(&self, pending: Pending) -> Result<(), Error> {
-        if self.host.needs_progress {
-            self.transport.quiet(pending)?;
-        }
-        Ok(())
     }
 
     /// Completes the work of every stream and context.
     pub(crate) fn complete_all(&self) -> Result<(), Error> {
         self.streams.synchronize_all()?;
-        self.quiet(Pending::All)
+        self.wiring.quiet(Pending::All)
     }
 }

@@ -17,7 +17,8 @@
 //! # Ok::<_, rushmem::Error>(())
 //! ```
 //!
-//! Cargo features select the backends: `ipc` and `sim` (the defaults), and `cuda`.
+//! Cargo features select the backends: `ipc` and `sim` (the defaults), `cuda`, `ucx` and
+//! `libfabric`.
 
 mod allocator;
 #[cfg(feature = "clap")]
@@ -29,18 +30,23 @@ mod copies;
 mod dropped;
 mod error;
 mod fatal;
+mod host;
 mod host_device;
 mod job;
 mod launcher;
 mod module;
+mod network;
 mod process;
+mod relay;
 mod settings;
 mod site;
 mod stream;
+mod transports;
+mod wiring;
 
 #[cfg(feature = "clap")]
 pub use args::{JobArgs, complain};
-pub use backends::{DeviceKind, TransportKind};
+pub use backends::DeviceKind;
 pub use buffer::SymBuf;
 pub use config::Config;
 pub use error::Error;
@@ -54,3 +60,4 @@ pub use rushmem_stream_kernels::point_to_point::Awaitable;
 pub use settings::{SETTINGS, Setting, parse_size};
 pub use site::{ConnectError, LocalHeap, Site};
 pub use stream::{Graph, Stream};
+pub use transports::TransportKind;

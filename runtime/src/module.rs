@@ -49,10 +49,19 @@ impl Kernels {
 }
 
 /// The embedded images that a job has loaded, by address.
-#[derive(Default)]
-pub(crate) struct Loaded(Mutex<HashMap<usize, ModuleId>>);
+pub(crate) struct Loaded {
+    modules: Mutex<HashMap<usize, ModuleId>>,
+    maps_all: bool,
+}
 
 impl Loaded {
+    pub(crate) fn new(maps_all: bool) -> Self {
+        Self {
+            modules: Mutex::default(),
+            maps_all,
+        }
+    }
+
     pub(crate) fn load(&self, open: &OpenDevice, kernels: Kernels) -> Result<ModuleId, Error> {
         let Some(format) = open.device.properties().image_format else {
             return Ok(ModuleId::default());
@@ -60,10 +69,10 @@ impl Loaded {
         let image = kernels.image(format).ok_or_else(|| {
             Error::Invalid(format!("the kernels were not compiled for `{}`", open.kind))
         })?;
-        Ok(match lock(&self.0).entry(image.as_ptr() as usize) {
+        Ok(match lock(&self.modules).entry(image.as_ptr() as usize) {
             Entry::Occupied(known) => *known.get(),
             // SAFETY: a `Kernels` holds only what `rushmem-build` compiled.
-            Entry::Vacant(new) => *new.insert(unsafe { open.device.load(image) }?),
+            Entry::Vacant(new) => *new.insert(unsafe { open.device.load(image, self.maps_all) }?),
         })
     }
 }
@@ -104,7 +113,7 @@ impl Job {
         }
         let image = fs::read(path).map_err(Error::system(&what))?;
         // SAFETY: the caller's promise.
-        match unsafe { self.0.open.device.load(&image) } {
+        match unsafe { self.0.open.device.load(&image, self.0.loaded.maps_all) } {
             Ok(id) => Ok(Module { job: self, id }),
             Err(reason) => Err(Error::Invalid(format!("cannot {what}: {reason}"))),
         }

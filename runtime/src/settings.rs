@@ -32,11 +32,13 @@ macro_rules! settings {
 
 settings! {
     DEVICE: "RUSHMEM_DEVICE" = "auto", "Where kernels run and the heap lives: auto, host, sim or cuda";
-    TRANSPORT: "RUSHMEM_TRANSPORT" = "auto", "How PEs reach each other: auto or ipc";
+    TRANSPORT: "RUSHMEM_TRANSPORT" = "auto", "How PEs reach each other: auto, ipc, ucx, libfabric, ipc+ucx or ipc+libfabric";
+    OPERATIONS: "RUSHMEM_OPERATIONS" = "auto", "What carries operations over a network: auto, the library's RMA and atomics (library), or batched messages (messages)";
     TIMEOUT: "RUSHMEM_TIMEOUT" = "60", "Seconds that a PE on another machine may be out of reach before the job ends; 0 waits for ever";
     INTERFACE: "RUSHMEM_INTERFACE" = "auto", "The network interface, such as eth0, on which PEs of several machines meet";
     SIM_WAVE: "RUSHMEM_SIM_WAVE" = "32", "The simulator's wave size: 32 or 64";
     SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves";
+    SIM_STAGING: "RUSHMEM_SIM_STAGING" = "0", "With 1, the network reaches the simulator's heap only through a kernel, as it does a GPU's";
     SYMMETRIC_SIZE: "SHMEM_SYMMETRIC_SIZE" = "0", "Heap to set up at the start, such as 512m or 1.5G; it grows on demand from there";
 }
 

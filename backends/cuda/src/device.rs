@@ -4,12 +4,14 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Mutex;
 
 use rushmem_core::BackendError;
-use rushmem_core::device::{Device, Graphs, Launch, ModuleId, Parameters, Properties, StreamId};
+use rushmem_core::device::{
+    Device, Graphs, Launch, Memory, ModuleId, Parameters, Properties, StreamId,
+};
 use rushmem_core::fault::Record;
 
 use crate::driver::sys::CUdevice_P2PAttribute::*;
 use crate::driver::sys::CUdevice_attribute::*;
-use crate::driver::{call, gpu_count, output, query, sys};
+use crate::driver::{call, gpu_count, query, sys};
 use crate::module::Module;
 
 /// A GPU, through its primary context, which the CUDA runtime and PyTorch use too.
@@ -80,11 +82,14 @@ impl Cuda {
             cuda.bind()?;
             // Under MPS this is the context's share of the card, so it is asked with one current.
             cuda.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
-            let mapped = sys::CU_MEMHOSTALLOC_DEVICEMAP;
-            cuda.record = query!(cuMemHostAlloc(size_of::<Record>(), mapped))?.cast();
-            cuda.record.write_bytes(0, 1);
+            cuda.record = cuda.allocate_on_host(size_of::<Record>())? as *mut Record;
             Ok(cuda)
         }
+    }
+
+    /// The GPU's ordinal.
+    pub fn ordinal(&self) -> i32 {
+        self.gpu
     }
 
     /// Makes the context current on the calling thread.
@@ -130,16 +135,11 @@ unsafe impl Device for Cuda {
         &self.properties
     }
 
-    unsafe fn load(&self, image: &[u8]) -> Result<ModuleId, BackendError> {
+    unsafe fn load(&self, image: &[u8], maps_all: bool) -> Result<ModuleId, BackendError> {
         self.bind()?;
         // SAFETY: the context is current, the caller vouches for the image, and the record is
         // mapped until after the modules are unloaded.
-        let module = unsafe {
-            Module::load(
-                image,
-                query!(cuMemHostGetDevicePointer_v2(self.record.cast(), 0))?,
-            )
-        }?;
+        let module = unsafe { Module::load(image, maps_all, self.record as sys::CUdeviceptr) }?;
         let mut modules = self.modules.lock().map_err(BackendError::new)?;
         modules.push(module);
         Ok(ModuleId(modules.len() - 1))
@@ -155,14 +155,18 @@ unsafe impl Device for Cuda {
                 shape.total_workgroup_memory(),
             ))
         }?;
-        Ok(each as u32 * self.multiprocessors)
+        let left_to_courier = u32::from(launch.state.proxy != 0);
+        Ok(each as u32 * (self.multiprocessors - left_to_courier))
     }
 
-    fn create_stream(&self) -> Result<StreamId, BackendError> {
+    fn create_stream(&self, urgent: bool) -> Result<StreamId, BackendError> {
         self.bind()?;
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // The driver clamps it to the highest that the card has.
+        let priority = if urgent { -100 } else { 0 };
         // SAFETY: the context is current.
-        Ok(StreamId(unsafe { query!(cuStreamCreate(flags)) }? as usize))
+        let stream = unsafe { query!(cuStreamCreateWithPriority(flags, priority)) }?;
+        Ok(StreamId(stream as usize))
     }
 
     unsafe fn destroy_stream(&self, stream: StreamId) {
@@ -200,14 +204,8 @@ unsafe impl Device for Cuda {
     }
 
     unsafe fn is_idle(&self, stream: StreamId) -> bool {
-        let not_captured = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the caller's stream. Querying one that is being captured would spoil the capture.
-        unsafe {
-            self.bind().is_ok()
-                && output(|status| call!(cuStreamIsCapturing(stream.0 as _, status)))
-                    == Ok(not_captured)
-                && call!(cuStreamQuery(stream.0 as _)).is_ok()
-        }
+        unsafe { !self.is_capturing(stream) && call!(cuStreamQuery(stream.0 as _)).is_ok() }
     }
 
     fn graphs(&self) -> Option<&dyn Graphs> {
@@ -227,7 +225,7 @@ impl Drop for Cuda {
         // SAFETY: no module refers to the record any more, and the context was retained once.
         unsafe {
             if !self.record.is_null() {
-                let _ = call!(cuMemFreeHost(self.record.cast()));
+                self.free_on_host(self.record as usize, size_of::<Record>());
             }
             let _ = call!(cuDevicePrimaryCtxRelease_v2(self.gpu));
         }

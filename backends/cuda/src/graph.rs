@@ -15,6 +15,13 @@ impl Graphs for Cuda {
         unsafe { call!(cuStreamBeginCapture_v2(stream.0 as _, mode)) }
     }
 
+    unsafe fn is_capturing(&self, stream: StreamId) -> bool {
+        // SAFETY: the caller's stream.
+        let ask =
+            |()| unsafe { output(|status| call!(cuStreamIsCapturing(stream.0 as _, status))) };
+        self.bind().and_then(ask) != Ok(sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
     unsafe fn end_capture(&self, stream: StreamId) -> Result<GraphId, BackendError> {
         self.bind()?;
         // SAFETY: the caller's stream; an executable graph does not refer to its template.

@@ -103,6 +103,24 @@ unsafe impl Memory for Cuda {
             .and_then(|()| unsafe { call!(cuMemAddressFree(address as _, bytes)) });
     }
 
+    fn allocate_on_host(&self, bytes: usize) -> Result<usize, BackendError> {
+        self.bind()?;
+        // SAFETY: the context is current, and the memory is as long as was asked. With unified
+        // addressing, which every supported GPU has, the device uses the host's address.
+        unsafe {
+            let start = query!(cuMemHostAlloc(bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
+            start.cast::<u8>().write_bytes(0, bytes);
+            Ok(start as usize)
+        }
+    }
+
+    unsafe fn free_on_host(&self, address: usize, _: usize) {
+        // SAFETY: the caller passes a whole allocation that is no longer used.
+        let _ = self
+            .bind()
+            .and_then(|()| unsafe { call!(cuMemFreeHost(address as _)) });
+    }
+
     unsafe fn copy(
         &self,
         stream: StreamId,

@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::ffi::CStr;
 use std::ptr;
 
+use rushmem_core::__private::PTX_NETWORK_SWITCH;
 use rushmem_core::BackendError;
 use rushmem_core::fault::Record;
 
+use crate::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
 use crate::driver::sys::CUjit_option::*;
+use crate::driver::sys::CUlimit::CU_LIMIT_STACK_SIZE;
 use crate::driver::{call, query, sys};
 
 /// What a multiprocessor has for each of 1024 threads. Holding kernels to it lets any kernel run in
@@ -23,15 +26,22 @@ pub(crate) struct Module {
 }
 
 impl Module {
-    /// Loads PTX or a cubin.
+    /// Loads PTX or a cubin, for a job that perhaps `maps_all` its PEs.
     ///
     /// # Safety
     /// A context is current, `image` is whole, and `record` outlives the module.
     pub(crate) unsafe fn load(
         image: &[u8],
+        maps_all: bool,
         record: sys::CUdeviceptr,
     ) -> Result<Self, BackendError> {
-        let terminated = [image, &[0]].concat();
+        let terminated = match str::from_utf8(image) {
+            Ok(ptx) if maps_all => {
+                let [on, off] = PTX_NETWORK_SWITCH;
+                [ptx.replace(on, off).as_bytes(), &[0]].concat()
+            }
+            _ => [image, &[0]].concat(),
+        };
         let mut log = [0_u8; 512];
         let mut options = vec![
             (CU_JIT_MAX_REGISTERS as u32, MOST_REGISTERS),
@@ -67,7 +77,7 @@ impl Module {
     }
 
     /// The driver would load each kernel at its first launch, which can wait for good behind a
-    /// kernel that is spinning.
+    /// kernel that is spinning. So can a launch that needs a larger stack than any before.
     unsafe fn load_functions(&mut self) -> Result<(), BackendError> {
         // SAFETY: the module is loaded, the list has room for all, and names live as long as it.
         unsafe {
@@ -80,6 +90,13 @@ impl Module {
             ))?;
             for function in functions {
                 call!(cuFuncLoad(function))?;
+                let frame = query!(cuFuncGetAttribute(
+                    CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+                    function
+                ))?;
+                if frame as usize > query!(cuCtxGetLimit(CU_LIMIT_STACK_SIZE))? {
+                    call!(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, frame as usize))?;
+                }
                 let name = CStr::from_ptr(query!(cuFuncGetName(function))?);
                 self.functions
                     .insert(name.to_string_lossy().into_owned(), function);

@@ -100,6 +100,18 @@ unsafe impl Memory for HostMemory {
         let _ = unsafe { munmap(address as _, bytes) };
     }
 
+    fn allocate_on_host(&self, bytes: usize) -> Result<usize, BackendError> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks addresses that are not in use.
+        let start = unsafe { mmap_anonymous(ptr::null_mut(), bytes, access, MapFlags::PRIVATE) };
+        Ok(start.map_err(failed("allocate", bytes))? as usize)
+    }
+
+    unsafe fn free_on_host(&self, address: usize, bytes: usize) {
+        // SAFETY: the caller's whole mapping.
+        unsafe { self.release(address, bytes) }
+    }
+
     unsafe fn copy(
         &self,
         _: StreamId,

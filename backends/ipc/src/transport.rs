@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use rushmem_core::BackendError;
 use rushmem_core::transport::{
-    Amo, Completion, Limits, Pending, Reply, Target, Transport, Window, copy,
+    Amo, Completion, ContextId, Limits, Pending, Reply, Target, Transport, Window, copy,
 };
 
 use crate::Heaps;
@@ -16,8 +16,8 @@ pub struct Ipc(Arc<Heaps>);
 
 impl Ipc {
     /// # Safety
-    /// The heaps only ever grow with their peers mapped. If the CPU cannot address them, nothing
-    /// but `limits` and `window` is called.
+    /// Operations name only PEs whose heaps are mapped, and none is issued if the CPU cannot
+    /// address them.
     pub unsafe fn new(heaps: Arc<Heaps>) -> Self {
         Self(heaps)
     }
@@ -74,6 +74,11 @@ unsafe impl Transport for Ipc {
             let old = amo.apply(self.locate(target));
             reply.inspect(|reply| reply.deliver(amo, old));
         }
+        Ok(())
+    }
+
+    fn fence(&self, _: ContextId) -> Result<(), BackendError> {
+        fence(Ordering::AcqRel);
         Ok(())
     }
 

@@ -1,9 +1,11 @@
-//! The five reference kernels, and one that times single calls. `rushmem-bench` launches them and checks what they leave.
+//! The five reference kernels, and two that time single calls. `rushmem-bench` launches them and
+//! checks what they leave.
 
 #![no_std]
 
 pub mod amo;
 pub mod atomic_bw;
+pub mod network;
 pub mod operations;
 pub mod ping_pong;
 pub mod sync_count;

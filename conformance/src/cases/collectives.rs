@@ -172,8 +172,14 @@ pub(super) fn add_reducing(
 ) {
     let number = &NUMBER_TYPES[variant / PER_TYPE];
     let parts = |size: usize| if op == Op::ReduceScatter { size } else { 1 };
-    let most = len * parts(team.members(script.pes)[0].len());
-    let source = script.room_with(skew, |_, rng| (number.random)(most, rng));
+    let largest = team
+        .members(script.pes)
+        .iter()
+        .map(Vec::len)
+        .max()
+        .unwrap_or(1);
+    let most = len * parts(largest);
+    let source = script.room_with(skew, |_, rng| (number.random)(most, largest, rng));
     let apart = script.room(len * number.bytes, 0);
     let (dest_len, variant) = (len * number.bytes, variant as u32);
     script.together(team, |rank, size| {

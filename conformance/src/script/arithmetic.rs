@@ -1,5 +1,7 @@
 //! The reductions of the model, written without the library's.
 
+use std::ops::Mul;
+
 use bytemuck::Pod;
 use fastrand::Rng;
 use rushmem::{Complex, Error, Stream, SymSlice, Team, bf16, f16};
@@ -31,8 +33,8 @@ pub(crate) struct NumberType {
     pub(crate) bytes: usize,
     pub(crate) alignment: usize,
     pub(crate) operations: &'static [Operation],
-    /// The bytes of that many random elements.
-    pub(crate) random: fn(usize, &mut Rng) -> Vec<u8>,
+    /// The bytes of that many random elements, for a team of that size.
+    pub(crate) random: fn(usize, usize, &mut Rng) -> Vec<u8>,
     pub(super) combine: fn(Operation, &[u8], &[u8]) -> Vec<u8>,
     /// Queues the operation of that index through the typed interface.
     pub(super) queue: fn(usize, &Stream, &Queued) -> Result<(), Error>,
@@ -54,22 +56,23 @@ fn each_pair<T: Pod>(a: &[u8], b: &[u8], combine: impl Fn(T, T) -> T) -> Vec<u8>
 }
 
 /// Values of many magnitudes, so that the order of a sum shows in its bits, whose products stay
-/// finite.
+/// finite. Or, for a team that may group its sums, values whose results are `exact` in any order.
 trait Sample: Pod {
-    fn sample(rng: &mut Rng) -> Self;
+    fn sample(exact: bool, rng: &mut Rng) -> Self;
 }
 
 impl Sample for f64 {
-    fn sample(rng: &mut Rng) -> Self {
-        (0.3 + rng.f64() * 1.9) * if rng.bool() { 1.0 } else { -1.0 }
+    fn sample(exact: bool, rng: &mut Rng) -> Self {
+        let size = if exact { 1.0 } else { 0.3 + rng.f64() * 1.9 };
+        size * if rng.bool() { 1.0 } else { -1.0 }
     }
 }
 
 macro_rules! samples {
     ($($type:ty: $from:expr;)*) => {$(
         impl Sample for $type {
-            fn sample(rng: &mut Rng) -> Self {
-                $from(f64::sample(rng))
+            fn sample(exact: bool, rng: &mut Rng) -> Self {
+                $from(f64::sample(exact, rng))
             }
         }
     )*};
@@ -81,20 +84,29 @@ samples! {
     bf16: bf16::from_f64;
 }
 
-impl<T: Sample> Sample for Complex<T> {
-    fn sample(rng: &mut Rng) -> Self {
-        Self {
-            re: T::sample(rng),
-            im: T::sample(rng),
-        }
+impl<T: Sample + From<f32> + Mul<Output = T>> Sample for Complex<T> {
+    fn sample(exact: bool, rng: &mut Rng) -> Self {
+        let re = T::sample(exact, rng);
+        let im = match exact {
+            // Its square vanishes beside 1, and it is no zero, whose sign would show the order.
+            true => re * T::from(0.5_f32.powi(40)),
+            false => T::sample(exact, rng),
+        };
+        Self { re, im }
     }
 }
 
-fn samples<T: Sample>(count: usize, rng: &mut Rng) -> Vec<u8> {
-    bytemuck::cast_slice(&(0..count).map(|_| T::sample(rng)).collect::<Vec<_>>()).to_vec()
+fn samples<T: Sample>(count: usize, pes: usize, rng: &mut Rng) -> Vec<u8> {
+    let exact = pes > 8;
+    bytemuck::cast_slice(
+        &(0..count)
+            .map(|_| T::sample(exact, rng))
+            .collect::<Vec<_>>(),
+    )
+    .to_vec()
 }
 
-fn random_bits<T>(count: usize, rng: &mut Rng) -> Vec<u8> {
+fn random_bits<T>(count: usize, _: usize, rng: &mut Rng) -> Vec<u8> {
     (0..count * size_of::<T>()).map(|_| rng.u8(..)).collect()
 }
 

@@ -152,7 +152,8 @@ macro_rules! __gpu_entry {
     ($symbol:literal, $signature:expr, $body:path) => {
         $crate::__gpu_entry!($symbol, $signature, $body;
             a0 a1 a2 a3 a4 a5 a6 a7 b0 b1 b2 b3 b4 b5 b6 b7 c0 c1 c2 c3 c4 c5 c6 c7
-            d0 d1 d2 d3 d4 d5 d6 d7 e0 e1 e2 e3 e4 e5 e6 e7 f0 f1 f2 f3 f4 f5 f6 f7);
+            d0 d1 d2 d3 d4 d5 d6 d7 e0 e1 e2 e3 e4 e5 e6 e7 f0 f1 f2 f3 f4 f5 f6 f7
+            g0 g1);
     };
     ($symbol:literal, $signature:expr, $body:path; $($word:ident)*) => {
         #[unsafe(export_name = $symbol)]

@@ -38,6 +38,20 @@ pub const AMDGPU_SUPPORT_IR: &str = include_str!("amdgpu.ll");
 
 pub(crate) const IS_GPU: bool = cfg!(any(target_arch = "nvptx64", target_arch = "amdgpu"));
 
+/// A job that maps all PEs loads PTX with the second text in place of the first. The driver then
+/// drops the code for the network, and kernels pay for it with neither branches nor registers.
+pub const PTX_NETWORK_SWITCH: [&str; 2] =
+    ["1; // may use the network", "0; // may use the network"];
+
+/// Whether any PE can be one that is not mapped.
+#[inline(always)]
+pub(crate) fn may_use_network() -> bool {
+    cfg_select! {
+        target_arch = "nvptx64" => target::may_use_network(),
+        _ => true,
+    }
+}
+
 /// Unless a mask is a constant, ptxas checks before every shuffle and vote that the lanes agree on
 /// it, which takes longer than they do.
 pub(crate) const CONSTANT_MASKS_ARE_FASTER: bool = cfg!(target_arch = "nvptx64");

@@ -107,6 +107,20 @@ pub(super) fn workgroup_memory() -> usize {
     address
 }
 
+#[inline(always)]
+pub(super) fn may_use_network() -> bool {
+    let flag: u32;
+    // SAFETY: only sets a register.
+    unsafe {
+        asm!(
+            "mov.u32 {}, 1; // may use the network",
+            out(reg32) flag,
+            options(pure, nomem, nostack),
+        );
+    }
+    flag != 0
+}
+
 /// Nanoseconds. Unlike `%clock64`, it is common to all multiprocessors and ignores clock boost.
 #[inline(always)]
 pub(super) fn clock() -> u64 {

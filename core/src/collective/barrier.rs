@@ -1,11 +1,11 @@
 //! Barriers between PEs.
 
 use crate::arch::{self, Fence, Order};
-use crate::transport::{Amo, AmoOp};
+use crate::transport::{Amo, AmoOp, ContextId};
 use crate::{Cmp, Ctx, Group, Team};
 
 /// Each round tells up to `RADIX - 1` PEs, so up to `RADIX` PEs meet in one hop.
-const RADIX: u64 = 8;
+pub(super) const RADIX: u64 = 8;
 
 /// Collectives. One group on each PE of the team makes the call, with the same arguments, and the
 /// calls on one team come in the same order on all its PEs. Calls on different teams may run at the
@@ -30,7 +30,7 @@ impl<G: Group> Ctx<'_, G> {
         self.sync_threads();
         if self.is_leader() {
             self.drain_network();
-            self.thread().within(team).meet(team);
+            self.thread().among(team).meet(team);
         }
         self.sync_threads();
     }
@@ -42,9 +42,17 @@ impl<G: Group> Ctx<'_, G> {
     pub fn sync(&self, team: Team) {
         self.sync_threads();
         if self.is_leader() {
-            self.thread().within(team).meet(team);
+            self.thread().among(team).meet(team);
         }
         self.sync_threads();
+    }
+
+    /// The context for a collective's own messages to the ranks of `team`.
+    #[inline(always)]
+    pub(super) fn among(&self, team: Team) -> Self {
+        let mut among = self.within(team);
+        among.id = ContextId::COLLECTIVES;
+        among
     }
 }
 

@@ -6,22 +6,21 @@ use super::mailbox::Mailing;
 use super::{equal_part, require_apart};
 use crate::chunk::{CHUNK, Chunk};
 use crate::rma::{Local, require_room};
-use crate::transport::Completion;
 use crate::{Ctx, Group, Strides, SymSlice, Team};
 
 /// Each PE gets `bytes` from each PE, or from `root` alone.
 #[derive(Clone, Copy)]
-struct Plan<'a> {
-    dest: SymSlice<'a, u8>,
-    source: SymSlice<'a, u8>,
-    bytes: usize,
-    root: Option<u32>,
-    layout: Layout,
+pub(super) struct Plan<'a> {
+    pub(super) dest: SymSlice<'a, u8>,
+    pub(super) source: SymSlice<'a, u8>,
+    pub(super) bytes: usize,
+    pub(super) root: Option<u32>,
+    pub(super) layout: Layout,
 }
 
 /// Where a sender has a receiver's data.
 #[derive(Clone, Copy)]
-enum Layout {
+pub(super) enum Layout {
     /// The source is the same for all.
     Common,
     /// The source has a part for each receiver.
@@ -32,12 +31,12 @@ enum Layout {
 
 impl<'a> Plan<'a> {
     #[inline(always)]
-    fn sends(self, sender: u32) -> bool {
+    pub(super) fn sends(self, sender: u32) -> bool {
         self.root.is_none_or(|root| root == sender)
     }
 
     #[inline(always)]
-    fn source_for(self, sender: u32, receiver: u32) -> SymSlice<'a, u8> {
+    pub(super) fn source_for(self, sender: u32, receiver: u32) -> SymSlice<'a, u8> {
         match self.layout {
             Layout::Common => self.source.part(0, self.bytes),
             Layout::Personal => self.source.part(receiver as usize, self.bytes),
@@ -46,7 +45,7 @@ impl<'a> Plan<'a> {
     }
 
     #[inline(always)]
-    fn dest_for(self, sender: u32) -> SymSlice<'a, u8> {
+    pub(super) fn dest_for(self, sender: u32) -> SymSlice<'a, u8> {
         self.dest.part(
             if self.root.is_none() {
                 sender as usize
@@ -178,27 +177,27 @@ impl<G: Group> Ctx<'_, G> {
         }
         // Only a copy goes on the stack.
         let ctx = *self;
-        ctx.exchange_directly(team, plan);
+        if self.maps(team) {
+            ctx.exchange_directly(team, plan);
+        } else {
+            ctx.exchange_over_network(team, plan);
+        }
     }
 
     #[inline(never)]
     #[track_caller]
     fn exchange_directly(&self, team: Team, plan: Plan) {
-        let ctx = self.within(team);
+        let ctx = self.thread().within(team);
         self.between_barriers(team, || {
             // Each PE starts with another, which spreads the reads.
             for sender in (0..team.size).map(|distance| team.ahead(distance)) {
                 let (dest, source) = (plan.dest_for(sender), plan.source_for(sender, team.rank));
                 if plan.sends(sender) && (sender != team.rank || dest.offset() != source.offset()) {
-                    // SAFETY: the destination is in the heap, and the barrier completes the get.
-                    unsafe {
-                        ctx.get_part(
-                            dest.span(self.state.heap),
-                            source,
-                            sender,
-                            Completion::OnQuiet,
-                        )
-                    };
+                    let to = self.state.heap + dest.offset();
+                    if let Some(from) = ctx.route(source.offset(), sender).address() {
+                        // SAFETY: parts of two mapped heaps, of the same length.
+                        unsafe { self.copy(to, from, plan.bytes) };
+                    }
                 }
             }
         });

@@ -25,7 +25,7 @@ impl<'a, G: Group> Ctx<'a, G> {
     /// Whether messages of this size go by mail.
     #[inline(always)]
     pub(super) fn mails(&self, team: Team, bytes: usize) -> bool {
-        bytes <= MOST_BYTES && team.size <= MAILBOX_PES && self.network().is_none()
+        bytes <= MOST_BYTES && team.size <= MAILBOX_PES && self.maps(team)
     }
 
     /// Runs `work` in every thread. Together they must send something to each PE, and receive all
@@ -66,6 +66,9 @@ impl<'a, G: Group> Ctx<'a, G> {
     /// Does not synchronise the group.
     #[inline(always)]
     pub(crate) fn clear_mailboxes(&self, team: Team) {
+        if !self.maps(team) {
+            return super::clear(self.turn(), self.local(team.slot().scratch().cast()));
+        }
         for index in 0..2 * team.size.min(MAILBOX_PES) {
             super::clear(
                 self.turn(),

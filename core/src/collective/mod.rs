@@ -1,12 +1,14 @@
 //! Operations that all PEs of a team take part in.
 //!
-//! Small ones among a few mapped PEs take one hop through [`mailbox`]es. All others read and write
-//! the users' buffers directly between two barriers, so they need no scratch memory. The choice
-//! depends only on the arguments, never on the group, so PEs may call from different scopes.
+//! Small ones among a few mapped PEs take one hop through [`mailbox`]es. Other mapped ones read and
+//! write the users' buffers directly between two barriers, and the rest use the [`network`]. The
+//! choice depends only on the arguments, never on the group, so PEs may call from different scopes.
 
 mod barrier;
 mod exchange;
 mod mailbox;
+mod network;
+mod network_reduce;
 mod reduce;
 mod variable;
 

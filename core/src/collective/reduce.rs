@@ -1,10 +1,11 @@
 //! Reductions and scans.
 //!
-//! Every path folds the PEs' values from rank 0 up, so all give the same bits. In the large ones
-//! each PE owns a slice of the elements: it alone reads that slice of every source and writes that
-//! slice of every destination, which is why they work in place.
+//! The PEs' values are folded from rank 0 up, and in the network's tree by eights, so all PEs get
+//! the same bits. In large ones each PE owns a slice of the elements: it alone reads that slice of
+//! every source and writes that slice of every destination, which is why they work in place.
 
 use core::marker::PhantomData;
+use core::ops::Range;
 
 use bytemuck::Pod;
 
@@ -19,12 +20,9 @@ use crate::{Ctx, Group, Reduction, SymSlice, Team};
 /// Slices are multiples of this, so that no two PEs write one cache line.
 const SLICE_UNIT: usize = 128;
 
-/// The chunks that travel through a transport at a time.
-const TILE: usize = 256;
-
 /// Which of the running results go where.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Keep {
+pub(super) enum Keep {
     /// The last, on every PE.
     Total,
     /// The last, where each PE's source has a part for each PE.
@@ -33,6 +31,31 @@ enum Keep {
     Inclusive,
     /// Each rank gets the one before it.
     Exclusive,
+}
+
+impl Keep {
+    /// How many ranks go into this PE's result.
+    #[inline(always)]
+    pub(super) fn ranks(self, team: Team) -> u32 {
+        match self {
+            Self::Total | Self::OwnTotal => team.size,
+            Self::Inclusive => team.rank + 1,
+            Self::Exclusive => team.rank,
+        }
+    }
+
+    /// The slice of a result of `bytes` that this PE computes.
+    #[inline(always)]
+    pub(super) fn own_slice(self, team: Team, bytes: usize) -> Range<usize> {
+        let each = bytes
+            .div_ceil(team.size.max(1) as usize)
+            .next_multiple_of(SLICE_UNIT);
+        let start = bytes.min(team.rank as usize * each);
+        match self {
+            Self::OwnTotal => 0..bytes,
+            _ => start..bytes.min(start + each),
+        }
+    }
 }
 
 impl<G: Group> Ctx<'_, G> {
@@ -159,7 +182,23 @@ impl<G: Group> Ctx<'_, G> {
                 element: PhantomData,
             },
         );
-        ctx.fold_directly(&fold, dest, own);
+        if self.maps(team) {
+            return ctx.fold_directly(&fold, dest, own);
+        }
+        let (heap, turn) = (self.state.heap, self.turn());
+        ctx.reduce_over_network(team, keep, (dest, source), move |total, value| {
+            let place = |it: SymSlice<u8>| heap + it.offset();
+            // SAFETY: boxes of scratch memory, which are padded to whole, aligned chunks.
+            unsafe {
+                accumulate(
+                    op,
+                    turn,
+                    place(total),
+                    place(value),
+                    total.len().div_ceil(CHUNK),
+                )
+            }
+        });
     }
 
     /// `own` is the part of the source that this PE's result comes from.
@@ -171,26 +210,38 @@ impl<G: Group> Ctx<'_, G> {
         dest: SymSlice<u8>,
         own: SymSlice<u8>,
     ) {
-        let (team, keep, bytes) = (fold.team, fold.keep, dest.len());
-        let each = bytes
-            .div_ceil(team.size.max(1) as usize)
-            .next_multiple_of(SLICE_UNIT);
-        let start = bytes.min(team.rank as usize * each);
-        let mine = if keep == Keep::OwnTotal {
-            0..bytes
-        } else {
-            start..bytes.min(start + each)
-        };
+        let (team, mine) = (fold.team, fold.keep.own_slice(fold.team, dest.len()));
         let (ctx, dest, source) = (
             self.thread().within(team),
             dest.slice(mine.clone()),
             own.slice(mine),
         );
-        self.between_barriers(team, || match self.network() {
-            None => fold.in_mapped_heaps(&ctx, self.turn(), dest, source),
-            Some(_) if self.is_leader() => fold.through_transport(&ctx, dest, source),
-            Some(_) => {}
+        self.between_barriers(team, || {
+            fold.in_mapped_heaps(&ctx, self.turn(), dest, source)
         });
+    }
+}
+
+/// Folds the thread's share of the chunks at `value` into those at `total`.
+///
+/// # Safety
+/// Both are mapped and aligned.
+#[inline(never)]
+unsafe fn accumulate<T: Pod>(
+    op: impl Reduction<T>,
+    turn: Turn,
+    total: usize,
+    value: usize,
+    chunks: usize,
+) {
+    let (total, value) = (total as *mut Chunk, value as *const Chunk);
+    for i in turn.share(chunks) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            total
+                .add(i)
+                .write(op.combine_chunks(total.add(i).read(), value.add(i).read()))
+        };
     }
 }
 
@@ -206,11 +257,7 @@ impl<T: Pod, R: Reduction<T>> Fold<T, R> {
     #[track_caller]
     fn by_mail(&self, mailing: &Mailing, dest: SymSlice<u8>, source: SymSlice<u8>) {
         let team = self.team;
-        let ranks_kept = match self.keep {
-            Keep::Total | Keep::OwnTotal => team.size,
-            Keep::Inclusive => team.rank + 1,
-            Keep::Exclusive => team.rank,
-        };
+        let ranks_kept = self.keep.ranks(team);
         let chunks = || {
             mailing
                 .turn
@@ -279,44 +326,6 @@ impl<T: Pod, R: Reduction<T>> Fold<T, R> {
                 combine,
             );
         }
-    }
-
-    #[inline(never)]
-    #[track_caller]
-    fn through_transport(&self, ctx: &Ctx, dest: SymSlice<u8>, source: SymSlice<u8>) {
-        type Tile = [u128; TILE];
-        let range = |i: usize| i * size_of::<Tile>()..dest.len().min((i + 1) * size_of::<Tile>());
-        let load = |rank: usize, i| {
-            let mut tile: Tile = [0; TILE];
-            ctx.get(
-                bytemuck::cast_slice_mut(&mut tile),
-                source.slice(range(i)),
-                rank as u32,
-            );
-            tile
-        };
-        let store = |rank: usize, i, tile: Tile| {
-            ctx.put(
-                dest.slice(range(i)),
-                &bytemuck::cast_slice(&tile)[..range(i).len()],
-                rank as u32,
-            );
-        };
-        let combine = |mut a: Tile, b: Tile| {
-            for (a, b) in a.iter_mut().zip(b).take(dest.len().div_ceil(CHUNK)) {
-                *a = self.op.combine_chunks((*a).into(), b.into()).into();
-            }
-            a
-        };
-        let tiles = dest.len().div_ceil(size_of::<Tile>());
-        self.run::<_, 1>(
-            (ctx.turn(), tiles),
-            [0; TILE],
-            |rank| rank as usize,
-            load,
-            store,
-            combine,
-        );
     }
 
     /// Folds the thread's share of `count` units, `DEPTH` at a time. `load` and `store` take what

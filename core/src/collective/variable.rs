@@ -107,35 +107,50 @@ impl<G: Group> Ctx<'_, G> {
     ) -> usize {
         let (ctx, mut total) = (self.within(team), 0);
         self.barrier_out_of_line(team, false);
-        // Over a transport the leader does all the work.
-        if self.is_leader() || self.network().is_none() {
-            for rank in 0..team.size {
-                let source = sent(&ctx.thread(), rank);
-                require_room(total + source.len(), dest.len());
-                let place = dest.slice(total..total + source.len());
-                require_apart(place.cast(), own.cast());
-                // SAFETY: the destination is in the heap, and the barrier completes the get.
-                unsafe {
-                    ctx.get_part(
-                        place.span(self.state.heap),
-                        source,
-                        rank,
-                        Completion::OnQuiet,
-                    )
-                };
-                if self.is_leader() {
-                    arrived(
-                        rank,
-                        Extent {
-                            start: total,
-                            len: source.len(),
-                        },
-                    );
-                }
-                total += source.len();
+        for rank in 0..team.size {
+            let source = if self.maps(team) {
+                sent(&ctx.thread(), rank)
+            } else {
+                self.slice_from_leader(|| sent(&ctx.thread(), rank))
+            };
+            require_room(total + source.len(), dest.len());
+            let place = dest.slice(total..total + source.len());
+            require_apart(place.cast(), own.cast());
+            // SAFETY: the destination is in the heap, and the barrier completes the get.
+            unsafe {
+                ctx.get_part(
+                    place.span(self.state.heap),
+                    source,
+                    rank,
+                    Completion::OnQuiet,
+                )
+            };
+            if self.is_leader() {
+                arrived(
+                    rank,
+                    Extent {
+                        start: total,
+                        len: source.len(),
+                    },
+                );
             }
+            total += source.len();
         }
         self.barrier_out_of_line(team, true);
-        self.broadcast_from_leader(total as u64) as usize
+        total
+    }
+
+    /// Spares the other threads a trip over the network.
+    #[inline(always)]
+    #[track_caller]
+    fn slice_from_leader<'s, T: Pod>(
+        &self,
+        find: impl FnOnce() -> SymSlice<'s, T>,
+    ) -> SymSlice<'s, T> {
+        let found = self.is_leader().then(find);
+        let share = |word: Option<usize>| self.broadcast_from_leader(word.unwrap_or(0) as u64);
+        let offset = share(found.map(SymSlice::offset)) as usize;
+        // SAFETY: the leader's slice.
+        unsafe { SymSlice::from_offset(offset, share(found.map(SymSlice::len)) as usize) }
     }
 }

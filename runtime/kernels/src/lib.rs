@@ -8,5 +8,6 @@
 )]
 
 pub mod collective;
+pub mod courier;
 pub mod point_to_point;
 pub mod teams;

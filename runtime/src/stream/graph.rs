@@ -82,7 +82,7 @@ impl Graph<'_> {
                 .try_for_each(|(module, shape, call)| stream.submit(*module, *shape, call)),
             Work::Native(graphs, graph) => {
                 // SAFETY: the device's own graph and stream.
-                unsafe { graphs.launch_graph(stream.id(), *graph) }?;
+                stream.with_network(|| unsafe { graphs.launch_graph(stream.id(), *graph) })?;
                 stream.settle()
             }
         }

@@ -8,10 +8,11 @@ mod pool;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rushmem_core::Call;
 use rushmem_core::device::{
-    Launch, ModuleId, Properties, RawCall, Shape, StreamId, grid_barrier_offset,
+    Graphs, Launch, ModuleId, Properties, RawCall, Shape, StreamId, grid_barrier_offset,
 };
+use rushmem_core::{BackendError, Call};
+use rushmem_stream_kernels::courier::rushmem_count_launch;
 
 pub use graph::Graph;
 pub(crate) use pool::Streams;
@@ -150,6 +151,9 @@ impl<'job> Stream<'job> {
     fn describe<'a>(&'a self, module: ModuleId, shape: Shape, call: &'a RawCall) -> Launch<'a> {
         let mut state = self.job.state();
         state.workgroup_memory = shape.workgroup_memory;
+        if let Some(proxy) = &self.job.wiring.proxy {
+            state.proxy = proxy.address(self.index);
+        }
         if shape.cooperative {
             state.grid_barrier = state.heap + grid_barrier_offset(self.index);
         }
@@ -158,7 +162,7 @@ impl<'job> Stream<'job> {
             call,
             shape,
             state,
-            host: &self.job.host,
+            host: &self.job.wiring.host,
         }
     }
 
@@ -169,16 +173,42 @@ impl<'job> Stream<'job> {
             return Ok(());
         }
         let turn = self.job.streams.turn(self.index);
-        // SAFETY: the job's own handles and heap.
-        let launched = unsafe {
-            self.job
-                .open
-                .device
-                .launch(self.id(), &self.describe(module, shape, call))
-        };
+        let launched = self.with_network(|| self.queue(module, shape, call));
         drop(turn);
         launched.map_err(|reason| refused(call, reason))?;
         self.settle()
+    }
+
+    fn queue(&self, module: ModuleId, shape: Shape, call: &RawCall) -> Result<(), BackendError> {
+        let launch = self.describe(module, shape, call);
+        // SAFETY: the job's own handles and heap.
+        unsafe { self.job.open.device.launch(self.id(), &launch) }
+    }
+
+    /// Runs `queue`, and sees to it that the work which it queues can reach and be reached by PEs
+    /// that are not mapped.
+    fn with_network(
+        &self,
+        queue: impl FnOnce() -> Result<(), BackendError>,
+    ) -> Result<(), BackendError> {
+        let (wiring, open) = (&self.job.wiring, &self.job.open);
+        let is_recorded = || {
+            // SAFETY: the device's own stream.
+            let asks = |graphs: &dyn Graphs| unsafe { graphs.is_capturing(self.id()) };
+            open.device.graphs().is_some_and(asks)
+        };
+        match &wiring.courier.0 {
+            Some(courier) if !is_recorded() => courier.escort(|| {
+                let (queued, count) = (queue(), rushmem_count_launch());
+                queued.and(self.queue(self.job.builtins, ONE_THREAD, count.raw()))
+            }),
+            _ => queue(),
+        }?;
+        match &wiring.proxy {
+            // The kernel has ended, and a host thread's next quiet must cover it.
+            Some(proxy) if open.kind.has_host_heap() => proxy.drain(Some(wiring.state.heap)),
+            _ => Ok(()),
+        }
     }
 
     fn settle(&self) -> Result<(), Error> {

@@ -38,7 +38,7 @@ impl Streams {
     pub(super) fn create(&self) -> Result<usize, Error> {
         for (index, slot) in self.slots.iter().enumerate() {
             if let id @ None = &mut *lock(&slot.id) {
-                *id = Some(self.device.create_stream()?);
+                *id = Some(self.device.create_stream(false)?);
                 return Ok(index);
             }
         }

@@ -27,10 +27,7 @@ impl<T> Broken<T> {
 
     /// Other buffers may be gone once their call has returned.
     fn in_heap(&self, buffer: *const u8) -> bool {
-        let start = self.heap.locate(0, 0).map_or(0, |start| start as usize);
-        self.heap
-            .locate((buffer as usize).wrapping_sub(start), 1)
-            .is_some()
+        (buffer as usize).wrapping_sub(self.heap.address()) < self.heap.size()
     }
 
     fn aim(&self, mut target: Target) -> Target {

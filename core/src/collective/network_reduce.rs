@@ -1,0 +1,134 @@
+//! Reductions and scans of a team whose heaps are not all mapped.
+//!
+//! They know no types. A `fold(total, value)` does the calling thread's share of combining two
+//! boxes of scratch memory, and each thread always gets the same share.
+
+use super::clear;
+use super::exchange::{Layout, Plan};
+use super::network::{Boxes, fits_letters, fits_tree};
+use super::reduce::Keep;
+use crate::control::SCRATCH_BYTES;
+use crate::{Ctx, Group, SymSlice, Team};
+
+/// What a large reduction fetches in one round trip.
+const TILE: usize = SCRATCH_BYTES / 2;
+
+impl<G: Group> Ctx<'_, G> {
+    #[inline(never)]
+    #[track_caller]
+    pub(super) fn reduce_over_network(
+        &self,
+        team: Team,
+        keep: Keep,
+        (dest, source): (SymSlice<u8>, SymSlice<u8>),
+        fold: impl Fn(SymSlice<u8>, SymSlice<u8>) + Copy,
+    ) {
+        let (bytes, is_personal) = (dest.len(), keep == Keep::OwnTotal);
+        if keep == Keep::Total && fits_tree(team, bytes) {
+            return self.reduce_in_tree(team, (dest, source), fold);
+        }
+        if fits_letters(team, bytes) {
+            let plan = Plan {
+                dest,
+                source,
+                bytes,
+                root: None,
+                layout: if is_personal {
+                    Layout::Personal
+                } else {
+                    Layout::Common
+                },
+            };
+            let (letters, ranks) = (self.swap_letters(team, plan), keep.ranks(team) as usize);
+            if ranks == 0 {
+                self.zero(letters.at(0));
+            }
+            (1..ranks).for_each(|rank| fold(letters.at(0), letters.at(rank)));
+            return self.copy_own(dest, letters.at(0));
+        }
+        let source = source.part(if is_personal { team.rank as usize } else { 0 }, bytes);
+        let mut mine = keep.own_slice(team, bytes);
+        self.between_barriers(team, || {
+            while !mine.is_empty() {
+                let tile = mine.start..mine.end.min(mine.start + TILE);
+                mine.start = tile.end;
+                self.fold_tile(
+                    team,
+                    keep,
+                    (dest.slice(tile.clone()), source.slice(tile)),
+                    fold,
+                );
+            }
+        });
+    }
+
+    /// Fetches `source` from as many ranks at a time as there is room for.
+    #[inline(always)]
+    #[track_caller]
+    fn fold_tile(
+        &self,
+        team: Team,
+        keep: Keep,
+        (dest, source): (SymSlice<u8>, SymSlice<u8>),
+        fold: impl Fn(SymSlice<u8>, SymSlice<u8>),
+    ) {
+        let (ctx, bytes) = (self.within(team), dest.len());
+        let (total, values) = (
+            Boxes::half(team, 0, bytes).at(0),
+            Boxes::half(team, 1, bytes),
+        );
+        let (mut first, at_once) = (0, Boxes::in_half(bytes) as u32);
+        if keep == Keep::Exclusive {
+            self.zero(total);
+        }
+        while first < team.size {
+            let ranks = first..team.size.min(first + at_once);
+            let value = move |rank: u32| values.at((rank - first) as usize);
+            ctx.fetch_each(ranks.clone(), values, source);
+            for rank in ranks.clone() {
+                if keep == Keep::Exclusive {
+                    ctx.put_result(dest, total, rank);
+                }
+                match rank {
+                    0 => self.copy_own(total, value(0)),
+                    _ => fold(total, value(rank)),
+                }
+                if keep == Keep::Inclusive {
+                    ctx.put_result(dest, total, rank);
+                }
+            }
+            first = ranks.end;
+        }
+        let receivers = match keep {
+            Keep::Total => team.size,
+            Keep::OwnTotal => 1,
+            Keep::Inclusive | Keep::Exclusive => 0,
+        };
+        (0..receivers).for_each(|distance| ctx.put_result(dest, total, team.ahead(distance)));
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn fetch_each(&self, ranks: core::ops::Range<u32>, boxes: Boxes, source: SymSlice<u8>) {
+        for (index, rank) in ranks.enumerate() {
+            self.get_nbi(boxes.at(index), source, rank);
+        }
+        self.quiet();
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn put_result(&self, dest: SymSlice<u8>, total: SymSlice<u8>, rank: u32) {
+        self.put(dest, total, rank);
+    }
+
+    /// Zeroes a box, padding and all.
+    #[inline(always)]
+    #[track_caller]
+    fn zero(&self, it: SymSlice<u8>) {
+        // SAFETY: boxes are aligned and padded to 16 bytes.
+        let words = unsafe { SymSlice::from_offset(it.offset(), it.len().div_ceil(8)) };
+        self.sync_threads();
+        clear(self.turn(), self.local(words));
+    }
+}

@@ -1,0 +1,267 @@
+//! The kernel that applies what the network brings to a heap in GPU memory.
+//!
+//! Its atomics are the GPU's own, so they are atomic with those of kernels. A kernel that never
+//! ends would block whatever waits for the whole device, and one that starts late may find the
+//! device full of threads that wait for it. So it starts before any other kernel of the job, stays
+//! while one runs, and otherwise leaves soon.
+
+use super::request::Packed;
+use super::{Action, Bus, Memory, Request, Ring};
+use crate::arch::{self, Fence, Order};
+use crate::control::LAUNCHES_FINISHED;
+use crate::copy::copy_shared;
+use crate::transport::{Amo, AmoOp};
+use crate::{Cells, Ctx, KernelArg, Workgroup};
+
+/// The most threads in its one workgroup.
+pub const MOST_THREADS: u32 = 256;
+
+/// Its workgroup memory: a request for each thread, and a word for each wave.
+pub const WORKGROUP_MEMORY: u32 = MOST_THREADS * (size_of::<Packed>() as u32 + 4);
+
+/// How long it stays when no other kernel runs.
+const STAY_MILLISECONDS: u64 = 2;
+
+/// How long it stays for a kernel that is being queued, whose launch may wait for the whole device.
+const LAUNCH_MILLISECONDS: u64 = 200;
+
+/// The words in host memory with which the host and the courier agree on when it runs.
+#[derive(Clone, Copy)]
+#[repr(usize)]
+pub enum Notice {
+    /// 1 while the courier runs and will see an announcement.
+    Running,
+    /// The launches that the host has begun to queue.
+    Announced,
+    /// Those that it has queued, each followed by [`count_launch`].
+    Queued,
+}
+
+/// What the courier works from.
+#[derive(Clone, Copy, KernelArg)]
+#[repr(C)]
+pub struct Orders {
+    /// The address of its ring. A reply is left in the slot, and is there once the ticket is freed.
+    pub ring: usize,
+    /// The address of a word for each [`Notice`].
+    pub notices: usize,
+    /// The rate of the device's clock.
+    pub ticks_per_millisecond: u64,
+}
+
+/// Tells the courier that a launch has ended. One thread calls it.
+#[inline(always)]
+pub fn count_launch(shmem: &Ctx) {
+    let cell = shmem.state.heap + LAUNCHES_FINISHED.offset();
+    // SAFETY: a word of this PE's control area.
+    unsafe { arch::update(cell, Amo::new(AmoOp::Add, 1_u64)) }
+}
+
+/// Applies requests until it is time to leave.
+///
+/// # Safety
+/// The launch is the only one with these orders: one workgroup with [`WORKGROUP_MEMORY`] and at most
+/// [`MOST_THREADS`]. Requests name places in mapped heaps.
+#[inline(always)]
+pub unsafe fn run(shmem: &Ctx, orders: Orders) {
+    let (all, me) = (shmem.workgroup(), shmem.thread_index());
+    let courier = Courier {
+        all,
+        // SAFETY: the caller's promise.
+        ring: unsafe { Ring::new(Memory, orders.ring) },
+        requests: all.workgroup_memory(),
+        counts: all
+            .workgroup_memory()
+            .slice(MOST_THREADS as usize * size_of::<Packed>() / 4..),
+    };
+    let (mut next, mut width, mut idle_rounds) = (courier.ring.freed(), 0, 0_u32);
+    // The last thread keeps the watch, beside the first wave's look at the ring.
+    let (keeps_watch, mut watch) = (me == all.size() - 1, Watch::new(shmem, orders));
+    if keeps_watch {
+        watch.set_running(1);
+    }
+    loop {
+        // A narrow look comes back sooner.
+        let looks = me < width.max(all.wave_size() as usize);
+        let request = match looks {
+            true => courier.ring.peek_packed(next + me as u64),
+            false => None,
+        };
+        let leaves = keeps_watch && watch.is_time_to_leave();
+        let count = courier.first_thread_with(request.is_none());
+        if count > 0 {
+            // SAFETY: the caller's promise.
+            unsafe { courier.apply(next, count, request.unwrap_or_default()) };
+            (next, idle_rounds) = (next + count as u64, 0);
+            if keeps_watch {
+                courier.ring.free(next);
+            }
+        } else {
+            shmem.lane.pause(idle_rounds);
+            idle_rounds = idle_rounds.saturating_add(1);
+        }
+        width = count * 8;
+        if all.sync_any(leaves) {
+            return;
+        }
+    }
+}
+
+struct Courier<'a> {
+    all: Ctx<'a, Workgroup>,
+    ring: Ring,
+    requests: Cells<'a, Packed>,
+    counts: Cells<'a, u32>,
+}
+
+impl Courier<'_> {
+    /// The index of the first thread that passes `true`, or else the number of threads.
+    #[inline(always)]
+    fn first_thread_with(&self, predicate: bool) -> usize {
+        let (all, crew) = (&self.all, self.all.crew());
+        let votes = all.lane.ballot(crew.mask, predicate);
+        if all.wave().is_leader() {
+            let first = match votes.is_empty() {
+                true => all.size() as u32,
+                false => all.thread_index() as u32 + votes.lowest(),
+            };
+            self.counts.set(crew.wave as usize, first);
+        }
+        all.sync_threads();
+        let first = (0..crew.waves as usize).fold(u32::MAX, |min, i| min.min(self.counts.get(i)));
+        all.sync_threads();
+        first as usize
+    }
+
+    /// Applies `count` requests, one from each thread, all at once as far as no fence comes
+    /// between. The workgroup is synchronised on return.
+    #[inline(always)]
+    unsafe fn apply(&self, first_ticket: u64, count: usize, packed: Packed) {
+        let (all, me, request) = (&self.all, self.all.thread_index(), Request::unpack(packed));
+        let (has_one, mut start) = (me < count, 0);
+        self.requests.set(me, packed);
+        while start < count {
+            let end = self.first_thread_with(!has_one || (me > start && request.fenced));
+            let is_due = (start..end).contains(&me);
+            let has_data = matches!(request.action, Action::Put | Action::Get);
+            let any_data = all.sync_any(is_due && has_data);
+            if any_data || Request::unpack(self.requests.get(start)).fenced {
+                Memory.fence();
+            }
+            // SAFETY: the caller's promise, and each ticket owns its slot.
+            unsafe {
+                if is_due && !has_data {
+                    self.apply_word(first_ticket + me as u64, request);
+                }
+                if any_data {
+                    self.move_data(first_ticket, start, end);
+                }
+            }
+            all.sync_threads();
+            start = end;
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn apply_word(&self, ticket: u64, request: Request) {
+        let place = self.locate(request);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match request.action {
+                Action::Atomic(op) if request.wants_reply => {
+                    let old = arch::fetch(place, request.amo(op), Order::Acquire);
+                    arch::store(self.ring.slot(ticket), 8, old);
+                }
+                Action::Atomic(op) => arch::update(place, request.amo(op)),
+                _ => arch::store(place, request.bytes, request.value),
+            }
+        }
+    }
+
+    /// The waves take the requests in turn.
+    #[inline(always)]
+    unsafe fn move_data(&self, first_ticket: u64, start: usize, end: usize) {
+        let (crew, turn) = (self.all.crew(), self.all.wave().turn());
+        let mut index = start + crew.wave as usize;
+        while index < end {
+            let request = Request::unpack(self.requests.get(index));
+            let slot = self.ring.slot(first_ticket + index as u64);
+            let (place, bytes) = (self.locate(request), request.bytes);
+            // SAFETY: the caller's promise.
+            unsafe {
+                match request.action {
+                    Action::Put => copy_shared(turn, place, slot, bytes),
+                    Action::Get => copy_shared(turn, slot, place, bytes),
+                    _ => {}
+                }
+            }
+            index += crew.waves as usize;
+        }
+    }
+
+    #[inline(always)]
+    fn locate(&self, request: Request) -> usize {
+        self.all.state.mapped_heap(request.pe) + request.offset
+    }
+}
+
+/// Decides when the courier leaves.
+struct Watch<'a> {
+    shmem: Ctx<'a>,
+    orders: Orders,
+    announced: u64,
+    /// When a kernel was last announced or seen unfinished.
+    last_needed: u64,
+}
+
+impl<'a> Watch<'a> {
+    #[inline(always)]
+    fn new(shmem: &Ctx<'a>, orders: Orders) -> Self {
+        Self {
+            shmem: *shmem,
+            orders,
+            announced: 0,
+            last_needed: shmem.clock(),
+        }
+    }
+
+    #[inline(always)]
+    fn read(&self, notice: Notice) -> u64 {
+        // SAFETY: one of the orders' words.
+        unsafe { Memory.load(self.orders.notices + notice as usize * 8) }
+    }
+
+    #[inline(always)]
+    fn set_running(&self, running: u64) {
+        // SAFETY: one of the orders' words.
+        unsafe { Memory.store(self.orders.notices + Notice::Running as usize * 8, running) }
+    }
+
+    #[inline(always)]
+    fn is_time_to_leave(&mut self) -> bool {
+        let now = self.shmem.clock();
+        let waited = |milliseconds| {
+            now.saturating_sub(self.last_needed) >= milliseconds * self.orders.ticks_per_millisecond
+        };
+        if !waited(STAY_MILLISECONDS) {
+            return false;
+        }
+        let (announced, queued) = (self.read(Notice::Announced), self.read(Notice::Queued));
+        let finished = self.shmem.read_own(LAUNCHES_FINISHED, Order::Relaxed);
+        if announced != self.announced || finished < queued {
+            (self.announced, self.last_needed) = (announced, now);
+            return false;
+        }
+        if queued < announced && !waited(LAUNCH_MILLISECONDS) {
+            return false;
+        }
+        // The host announces and then reads this flag, so one of the two sees the other.
+        self.set_running(0);
+        arch::fence(Fence::Full);
+        let leaves = self.read(Notice::Announced) == announced;
+        if !leaves {
+            self.set_running(1);
+        }
+        leaves
+    }
+}

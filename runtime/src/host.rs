@@ -1,0 +1,33 @@
+//! The operating system, as the core sees it.
+
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::thread;
+
+use rushmem_core::cpu::{Host, Poll};
+use rushmem_core::transport::Transport;
+use rustix::time::{ClockId, clock_gettime};
+
+pub(crate) fn new<'a>(
+    transport: &'a dyn Transport,
+    poll: Option<&'a Poll>,
+    spins_before_yield: u32,
+) -> Host<'a> {
+    Host {
+        transport,
+        limits: transport.limits(),
+        poll,
+        heap_len: AtomicUsize::new(0),
+        contexts_created: AtomicU32::new(0),
+        spins_before_yield,
+        yield_now: thread::yield_now,
+        nanoseconds: || {
+            let now = clock_gettime(ClockId::Monotonic);
+            now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+        },
+    }
+}
+
+/// Whether `threads` that spin would take turns.
+pub(crate) fn is_crowded(threads: u32) -> bool {
+    threads as usize > thread::available_parallelism().map_or(1, usize::from)
+}
