@@ -55,6 +55,9 @@ pub enum Error {
     /// A team could not be made.
     #[error(transparent)]
     Team(#[from] rushmem_core::TeamError),
+    /// This process could not find its job.
+    #[error(transparent)]
+    Start(#[from] rushmem_bootstrap::Error),
     /// The PEs could not meet.
     #[error(transparent)]
     Meeting(#[from] rushmem_ipc::Error),

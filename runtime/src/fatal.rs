@@ -1,4 +1,4 @@
-//! Ends this PE, and with it the job, when an operation is misused or the launcher is gone.
+//! Ends this PE, and with it the job, when an operation is misused or the job is over.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -28,6 +28,7 @@ pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
             &format_args!("{reason} (at {}:{})", place.file(), place.line()),
         )
     });
+    link.on_stranded(|reason| end(None, &reason));
     let watch = move || {
         while !link.wait_for_hangup(FAULT_POLL) {
             if let Some(device) = lock(&DEVICE).as_ref().and_then(Weak::upgrade) {
@@ -36,8 +37,6 @@ pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
                     .inspect(|record| end(Some(record.position()), record));
             }
         }
-        // Reached by a PE that the launcher could not kill, such as one under a wrapper script.
-        end(None, &"the launcher has ended the job")
     };
     let watcher = thread::Builder::new()
         .name("rushmem watch".to_owned())

@@ -42,6 +42,7 @@ mod settings;
 mod site;
 mod stream;
 mod transports;
+mod unique_id;
 mod wiring;
 
 #[cfg(feature = "clap")]
@@ -53,7 +54,7 @@ pub use error::Error;
 pub use job::{Job, ThreadLevel, init, run};
 pub use launcher::{Launcher, Outcome};
 pub use module::{Kernels, Module};
-pub use process::launched;
+pub use process::{describe_start_up, join, launched};
 pub use rushmem_core::device::{Properties, Shape};
 pub use rushmem_core::*;
 pub use rushmem_stream_kernels::point_to_point::Awaitable;
@@ -61,3 +62,4 @@ pub use settings::{SETTINGS, Setting, parse_size};
 pub use site::{ConnectError, LocalHeap, Site};
 pub use stream::{Graph, Stream};
 pub use transports::TransportKind;
+pub use unique_id::UniqueId;

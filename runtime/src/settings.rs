@@ -36,6 +36,7 @@ settings! {
     OPERATIONS: "RUSHMEM_OPERATIONS" = "auto", "What carries operations over a network: auto, the library's RMA and atomics (library), or batched messages (messages)";
     TIMEOUT: "RUSHMEM_TIMEOUT" = "60", "Seconds that a PE on another machine may be out of reach before the job ends; 0 waits for ever";
     INTERFACE: "RUSHMEM_INTERFACE" = "auto", "The network interface, such as eth0, on which PEs of several machines meet";
+    MEETING_PORT: "RUSHMEM_MEETING_PORT" = "auto", "The port on which PEs meet when torchrun spans machines; auto is the one after MASTER_PORT";
     SIM_WAVE: "RUSHMEM_SIM_WAVE" = "32", "The simulator's wave size: 32 or 64";
     SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves";
     SIM_STAGING: "RUSHMEM_SIM_STAGING" = "0", "With 1, the network reaches the simulator's heap only through a kernel, as it does a GPU's";

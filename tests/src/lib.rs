@@ -1,5 +1,7 @@
 //! Runs a process under a deadline and keeps what it says.
 
+pub mod hosts;
+
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};

@@ -1,291 +1,259 @@
-//! The meeting point of a job, which its launcher holds.
+//! The meeting point of a job: one thread that watches the sockets of all its PEs.
 
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use constant_time_eq::constant_time_eq;
-use rustix::net::{Shutdown, shutdown, sockopt};
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::{EventfdFlags, Timespec, eventfd};
+use rustix::io::Errno;
 
-use crate::wire::{self, Hello, Request, Response, VERSION};
-use crate::{Ticket, pulse};
+use crate::connection::Connection;
+use crate::error::describe_exit;
+use crate::room::{Host, Room};
+use crate::wire::Hello;
+use crate::{Door, Invitation, Ticket, pulse};
 
-/// A socket in the abstract namespace that admits only processes of the same user that hold the
-/// job's secret, one for each PE. Dropping it disconnects them all.
+/// What the thread waits for. Connections take the numbers after these, each once.
+const DOOR: u64 = 0;
+const CLOSING: u64 = 1;
+
+/// How many more connections than PEs may be waiting to say who they are.
+const SPARE_STRANGERS: usize = 64;
+
+/// Admits only processes that hold the job's secret, one for each PE. Dropping it disconnects
+/// them all.
 pub struct Hub {
-    listener: Arc<UnixListener>,
-    name: String,
+    invitation: Invitation,
     shared: Arc<Shared>,
 }
 
 struct Shared {
-    secret: String,
-    on_lost: Box<dyn Fn(u32) + Send + Sync>,
-    table: Mutex<Table>,
-    changed: Condvar,
+    epoll: OwnedFd,
+    closing: OwnedFd,
+    /// How long a PE may take to join, and how long it may then be out of reach.
+    timeout: Option<Duration>,
+    state: Mutex<State>,
 }
 
-#[derive(Default)]
-struct Table {
-    seats: Vec<Seat>,
-    arrived: usize,
-    /// Counts finished gathers; `outcome` is the last one's.
-    round: u64,
-    outcome: Option<Arc<Response>>,
-    /// Why no gather can finish any more.
-    broken: Option<String>,
-}
-
-#[derive(Default)]
-struct Seat {
-    socket: Option<Arc<UnixStream>>,
-    active: bool,
-    offer: Option<(String, Vec<u8>, Option<OwnedFd>)>,
-    descriptor: Option<Arc<OwnedFd>>,
-}
-
-fn random_text() -> io::Result<String> {
-    Ok(format!(
-        "{:016x}{:016x}",
-        getrandom::u64()?,
-        getrandom::u64()?
-    ))
+struct State {
+    door: Option<Door>,
+    last_number: u64,
+    /// By number, so the oldest is first.
+    strangers: BTreeMap<u64, Connection>,
+    admitted: HashMap<u64, u32>,
+    room: Room,
 }
 
 impl Hub {
-    /// Opens a hub for `pes` PEs. `on_lost` hears, at least once, of each that ends without finalizing.
-    pub fn open(pes: u32, on_lost: impl Fn(u32) + Send + Sync + 'static) -> io::Result<Self> {
-        let name = format!("rushmem-{}", random_text()?);
-        let listener = Arc::new(UnixListener::bind_addr(&SocketAddr::from_abstract_name(
-            &name,
-        )?)?);
-        let seats = (0..pes).map(|_| Seat::default()).collect();
-        let shared = Arc::new(Shared {
-            secret: random_text()?,
-            on_lost: Box::new(on_lost),
-            table: Mutex::new(Table {
-                seats,
-                ..Table::default()
-            }),
-            changed: Condvar::new(),
+    /// Opens a launcher's hub for `pes` PEs on this machine. `on_lost` hears of each that ends
+    /// without finalizing.
+    pub fn open(pes: u32, on_lost: impl Fn(u32) + Send + 'static) -> io::Result<Self> {
+        let door = Door::local()?;
+        let invitation = Invitation::to(&door)?;
+        let host = Host::Launcher(Box::new(on_lost));
+        Self::start(host, door, invitation, 0..pes, None)
+    }
+
+    pub(crate) fn start(
+        host: Host,
+        door: Door,
+        invitation: Invitation,
+        pes: Range<u32>,
+        timeout: Option<Duration>,
+    ) -> io::Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let closing = eventfd(0, EventfdFlags::CLOEXEC)?;
+        epoll::add(&epoll, &door, EventData::new_u64(DOOR), EventFlags::IN)?;
+        let data = EventData::new_u64(CLOSING);
+        epoll::add(&epoll, &closing, data, EventFlags::IN)?;
+        let state = Mutex::new(State {
+            door: Some(door),
+            last_number: CLOSING,
+            strangers: BTreeMap::new(),
+            admitted: HashMap::new(),
+            room: Room::new(host, invitation.secret.clone(), pes)?,
         });
-        let (door, hub) = (listener.clone(), shared.clone());
-        thread::Builder::new().spawn(move || {
-            let error = loop {
-                if let Err(error) = hub.accept(&door) {
-                    break error;
-                }
-            };
-            // PEs still outside must not wait for good.
-            let _ = shutdown(&door, Shutdown::Both);
-            hub.break_off(format!(
-                "the launcher cannot take more connections (see `ulimit -n`): {error}"
-            ));
+        let shared = Arc::new(Shared {
+            epoll,
+            closing,
+            timeout,
+            state,
+        });
+        let hub = shared.clone();
+        let thread = thread::Builder::new().name("rushmem hub".to_owned());
+        thread.spawn(move || {
+            if let Err(error) = hub.serve() {
+                let mut state = hub.lock();
+                let reason = format!("the job's hub has failed (see `ulimit -n`): {error}");
+                state.room.end(reason);
+                hub.close_door(&mut state);
+            }
         })?;
-        Ok(Self {
-            listener,
-            name,
-            shared,
-        })
+        Ok(Self { invitation, shared })
     }
 
     /// What the process of `pe` needs to get in.
     pub fn ticket(&self, pe: u32) -> Ticket {
         Ticket {
             pe,
-            pes: self.shared.lock().seats.len() as u32,
-            name: self.name.clone(),
-            secret: self.shared.secret.clone(),
+            pes: self.shared.lock().room.pes() as u32,
+            invitation: self.invitation.clone(),
         }
     }
 
     /// Whether `pe` has started the library and not finalized it.
     pub fn is_active(&self, pe: u32) -> bool {
-        self.shared.lock().seats[pe as usize].active
+        self.shared.lock().room.is_active(pe)
     }
 
     /// Fails every gather from now on, because the process of `pe` has ended.
     pub fn retire(&self, pe: u32) {
-        self.shared
-            .break_off(format!("PE {pe} has exited, and this step needs every PE"));
+        let reason = describe_exit(&format!("PE {pe}"), false);
+        self.shared.lock().room.break_off(reason);
     }
 }
 
 impl Drop for Hub {
     fn drop(&mut self) {
-        let _ = shutdown(&self.listener, Shutdown::Both);
-        for socket in self
-            .shared
-            .lock()
-            .seats
-            .iter()
-            .flat_map(|seat| &seat.socket)
-        {
-            let _ = shutdown(socket, Shutdown::Both);
-        }
-        self.shared.break_off("the job has ended".to_owned());
+        let mut state = self.shared.lock();
+        self.shared.close_door(&mut state);
+        state.admitted.clear();
+        state.room.disconnect_all();
+        let _ = rustix::io::write(&self.shared.closing, &1_u64.to_ne_bytes());
     }
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn break_off(&self, reason: String) {
-        self.lock().broken.get_or_insert(reason);
-        self.changed.notify_all();
+    fn serve(self: &Arc<Self>) -> io::Result<()> {
+        let opened = Instant::now();
+        let mut events = Vec::with_capacity(256);
+        loop {
+            let patience = self.mind_door(opened);
+            let patience = patience.and_then(|left| Timespec::try_from(left).ok());
+            match epoll::wait(&self.epoll, spare_capacity(&mut events), patience.as_ref()) {
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+            for event in events.drain(..) {
+                match event.data.u64() {
+                    CLOSING => return Ok(()),
+                    DOOR => self.accept()?,
+                    number => self.attend(number)?,
+                }
+            }
+        }
     }
 
-    fn accept(self: &Arc<Self>, listener: &UnixListener) -> io::Result<()> {
-        let (socket, _) = listener.accept()?;
-        if sockopt::socket_peercred(&socket)?.uid == rustix::process::geteuid() {
-            let hub = self.clone();
-            thread::Builder::new().spawn(move || hub.serve(&Arc::new(socket)))?;
+    /// Closes the door once all PEs are in or their time is up. Returns when to look again.
+    fn mind_door(&self, opened: Instant) -> Option<Duration> {
+        let mut state = self.lock();
+        if state.room.expects_more() {
+            let (timeout, waited) = (self.timeout?, opened.elapsed());
+            if waited < timeout {
+                return Some((timeout - waited).min(Duration::from_secs(3600)));
+            }
+            let (absent, seconds) = (state.room.name_the_absent(), timeout.as_secs_f32());
+            state.room.end(format!(
+                "{absent} did not join within {seconds} s (see RUSHMEM_TIMEOUT)"
+            ));
+        }
+        self.close_door(&mut state);
+        None
+    }
+
+    fn close_door(&self, state: &mut State) {
+        if let Some(door) = state.door.take() {
+            let _ = epoll::delete(&self.epoll, &door);
+            state.strangers.clear();
+        }
+    }
+
+    fn accept(&self) -> io::Result<()> {
+        let state = &mut *self.lock();
+        let Some(door) = &state.door else {
+            return Ok(());
+        };
+        let (socket, origin) = match door.accept() {
+            Ok(accepted) => accepted,
+            Err(error) if is_shortage(&error) => {
+                return state.strangers.pop_first().map(drop).ok_or(error);
+            }
+            // Any other failure is that connection's own.
+            Err(_) => return Ok(()),
+        };
+        let origin = origin.as_socket().map(|origin| origin.ip());
+        let prepared = door.address().prepare(&socket, self.timeout);
+        let Ok(connection) = prepared.and_then(|()| Connection::new(socket, origin)) else {
+            return Ok(());
+        };
+        state.last_number += 1;
+        let number = EventData::new_u64(state.last_number);
+        let changes = EventFlags::IN | EventFlags::OUT | EventFlags::ET;
+        epoll::add(&self.epoll, connection.socket(), number, changes)?;
+        state.strangers.insert(state.last_number, connection);
+        if state.strangers.len() > state.room.pes() + SPARE_STRANGERS {
+            state.strangers.pop_first();
         }
         Ok(())
     }
 
-    fn serve(self: &Arc<Self>, socket: &Arc<UnixStream>) -> io::Result<()> {
-        socket.set_read_timeout(Some(Duration::from_secs(60)))?;
-        let (hello, pulse) = wire::receive::<Hello>(socket, Hello::MOST_BYTES)?;
-        socket.set_read_timeout(None)?;
-        if let Err(reason) = self.admit(&hello, socket) {
-            return wire::send(socket, &Response::Err(reason), None);
+    fn attend(self: &Arc<Self>, number: u64) -> io::Result<()> {
+        let state = &mut *self.lock();
+        if let Some(pulse) = state.greet(number) {
+            let hub = self.clone();
+            thread::Builder::new().spawn(move || {
+                let death = ErrorKind::UnexpectedEof.into();
+                pulse::wait_for_end(pulse).map(|()| hub.lock().lose(number, &death))
+            })?;
         }
-        let (hub, pe) = (self.clone(), hello.pe);
-        let ended = thread::Builder::new()
-            .spawn(move || {
-                pulse
-                    .map(pulse::wait_for_end)
-                    .map(|end| end.map(|()| hub.notice_loss(pe)))
-            })
-            .and_then(|_| self.answer(pe as usize, socket));
-        self.notice_loss(pe);
-        self.lock().seats[pe as usize].socket = None;
-        ended
+        // Before the last PE to join can go on, so that no port is open once a job has started.
+        if !state.room.expects_more() {
+            self.close_door(state);
+        }
+        if let Some(&pe) = state.admitted.get(&number)
+            && let Err(error) = state.room.attend(pe)
+        {
+            state.lose(number, &error);
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    /// Admits or drops a stranger that has spoken. Returns the pulse of a new PE that has one.
+    fn greet(&mut self, number: u64) -> Option<OwnedFd> {
+        let stranger = self.strangers.get_mut(&number)?;
+        let spoken = stranger.receive::<Hello>(Hello::MOST_BYTES).transpose()?;
+        let connection = self.strangers.remove(&number)?;
+        let (hello, pulse) = spoken.ok()?;
+        let pe = hello.pe;
+        if !self.room.admit(hello, connection) {
+            return None;
+        }
+        self.admitted.insert(number, pe);
+        pulse
     }
 
-    fn notice_loss(&self, pe: u32) {
-        if self.lock().seats[pe as usize].active {
-            (self.on_lost)(pe);
-        }
-    }
-
-    fn admit(&self, hello: &Hello, socket: &Arc<UnixStream>) -> Result<(), String> {
-        let Hello {
-            version,
-            secret,
-            pe,
-        } = hello;
-        if !constant_time_eq(secret.as_bytes(), self.secret.as_bytes()) {
-            return Err("this process is not part of the job".to_owned());
-        }
-        if version != VERSION {
-            return Err(format!(
-                "the program uses rushmem {version} but its launcher is {VERSION}: use one version"
-            ));
-        }
-        match self.lock().seats.get_mut(*pe as usize) {
-            Some(seat) if seat.socket.is_none() && !seat.active => {
-                seat.socket = Some(socket.clone());
-                Ok(())
-            }
-            _ => Err(format!("another process is already PE {pe} of this job")),
-        }
-    }
-
-    fn answer(&self, pe: usize, socket: &UnixStream) -> io::Result<()> {
-        let done = Response::Ok(Vec::new());
-        wire::send(socket, &done, None)?;
-        loop {
-            match wire::receive(socket, usize::MAX)? {
-                (Request::Active(active), _) => {
-                    self.lock().seats[pe].active = active;
-                    wire::send(socket, &done, None)?;
-                }
-                (Request::Gather { step, data }, descriptor) => {
-                    wire::send(socket, &*self.gather(pe, (step, data, descriptor)), None)?;
-                }
-                (Request::Descriptor { pe }, _) => {
-                    let held = self
-                        .lock()
-                        .seats
-                        .get(pe as usize)
-                        .and_then(|s| s.descriptor.clone());
-                    wire::send(socket, &done, held.as_deref().map(AsFd::as_fd))?;
-                }
-            }
-        }
-    }
-
-    fn gather(&self, pe: usize, offer: (String, Vec<u8>, Option<OwnedFd>)) -> Arc<Response> {
-        let mut table = self.lock();
-        let round = table.round;
-        if table.broken.is_none() {
-            table.seats[pe].offer = Some(offer);
-            table.arrived += 1;
-            if table.arrived == table.seats.len() {
-                table.finish_round();
-                self.changed.notify_all();
-            }
-        }
-        let waiting = |table: &mut Table| table.round == round && table.broken.is_none();
-        let table = self
-            .changed
-            .wait_while(table, waiting)
-            .unwrap_or_else(PoisonError::into_inner);
-        match &table.outcome {
-            Some(outcome) if table.round != round => outcome.clone(),
-            _ => Arc::new(Err(table.broken.clone().unwrap_or_default())),
+    fn lose(&mut self, number: u64, error: &io::Error) {
+        if let Some(pe) = self.admitted.remove(&number) {
+            self.room.lose(pe, error);
         }
     }
 }
 
-impl Table {
-    fn finish_round(&mut self) {
-        let (mut steps, mut all) = (Vec::new(), Vec::new());
-        for seat in &mut self.seats {
-            let (step, data, descriptor) = seat.offer.take().unwrap_or_default();
-            seat.descriptor = descriptor.map(Arc::new);
-            steps.push(step);
-            all.push(data);
-        }
-        self.outcome = Some(Arc::new(
-            match steps.iter().position(|step| *step != steps[0]) {
-                Some(pe) => Err(format!(
-                    "the PEs disagree: PE 0 is at \"{}\" and PE {pe} at \"{}\"",
-                    steps[0], steps[pe]
-                )),
-                None => Ok(all),
-            },
-        ));
-        self.arrived = 0;
-        self.round += 1;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_mismatch_names_both_versions() {
-        let hub = Hub::open(1, drop).unwrap();
-        let hello = Hello {
-            version: "9.8.7".to_owned(),
-            secret: hub.shared.secret.clone(),
-            pe: 0,
-        };
-        let socket = Arc::new(UnixStream::pair().unwrap().0);
-        let refusal = hub.shared.admit(&hello, &socket).unwrap_err();
-        assert!(
-            refusal.contains("9.8.7") && refusal.contains(VERSION),
-            "{refusal}"
-        );
-    }
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM)
+    )
 }

@@ -1,109 +1,66 @@
-//! A PE's connection to the hub.
+//! A PE's way to the other PEs, through the hub.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
-use std::str::FromStr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::Ordering;
+use std::thread;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Error;
-use crate::wire::{self, Hello, Request, Response, VERSION};
+use crate::line::{Approach, Line};
+use crate::placement::Placement;
+use crate::wire::{self, Offer, Reply, Request};
+use crate::{Error, Hub, Ticket, pulse};
 
-/// Admits one process to a job. A launcher passes its text in [`Ticket::VARIABLE`].
-#[derive(Clone)]
-pub struct Ticket {
-    pub(crate) pe: u32,
-    pub(crate) pes: u32,
-    pub(crate) name: String,
-    pub(crate) secret: String,
-}
-
-impl Ticket {
-    /// The environment variable for a ticket.
-    pub const VARIABLE: &str = "RUSHMEM_JOB";
-}
-
-impl Display for Ticket {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}:{}:{}", self.pe, self.pes, self.name, self.secret)
-    }
-}
-
-impl FromStr for Ticket {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let [pe, pes, name, secret] = text.split(':').collect::<Vec<_>>()[..] else {
-            return Err(Error::BadTicket);
-        };
-        match (pe.parse(), pes.parse()) {
-            (Ok(pe), Ok(pes)) if pe < pes => Ok(Self {
-                pe,
-                pes,
-                name: name.to_owned(),
-                secret: secret.to_owned(),
-            }),
-            _ => Err(Error::BadTicket),
-        }
-    }
-}
+/// A neighbour may be gone because another PE was first. The job's hub gets this long to say so.
+const VERDICT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A PE's way to the other PEs of its job, for set-up. All PEs must take the same steps in the same
 /// order; if they do not, the step fails on all and names both.
 pub struct Link {
     pe: u32,
     pes: u32,
-    socket: Option<UnixStream>,
-    /// Held from a request to its response.
-    turn: Mutex<()>,
+    pub(crate) placement: Placement,
+    /// A job of one has none.
+    line: Option<Line>,
+    /// Carries descriptors if `line` is TCP, which cannot.
+    pub(crate) neighbours_line: Option<Line>,
+    /// Those that this PE holds for the others.
+    pub(crate) hubs: Vec<Hub>,
 }
 
 impl Link {
     /// The link of a process that is a job by itself.
     pub fn alone() -> Self {
-        Self {
-            pe: 0,
-            pes: 1,
-            socket: None,
-            turn: Mutex::new(()),
-        }
+        Self::new(0, 1, None)
     }
 
     /// Joins the job of `ticket`.
     pub fn connect(ticket: Ticket) -> Result<Self, Error> {
-        let Ticket {
+        Self::enter(&ticket, Approach::default())
+    }
+
+    fn new(pe: u32, pes: u32, line: Option<Line>) -> Self {
+        Self {
             pe,
             pes,
-            name,
-            secret,
-        } = ticket;
-        let socket = Some(UnixStream::connect_addr(&SocketAddr::from_abstract_name(
-            name,
-        )?)?);
-        let link = Self {
-            pe,
-            pes,
-            socket,
-            ..Self::alone()
-        };
-        let version = VERSION.to_owned();
-        link.ask(
-            &Hello {
-                version,
-                secret,
-                pe,
-            },
-            Some(crate::pulse::start()?.as_fd()),
-        )?;
-        Ok(link)
+            placement: Placement::on_one_machine(pe, pes),
+            line,
+            neighbours_line: None,
+            hubs: Vec::new(),
+        }
+    }
+
+    pub(crate) fn enter(ticket: &Ticket, approach: Approach) -> Result<Self, Error> {
+        let is_local = ticket.invitation.address.is_local();
+        let pulse = is_local.then(pulse::start).transpose()?;
+        let pulse = pulse.as_ref().map(AsFd::as_fd);
+        let line = Line::open(ticket, &Approach { pulse, ..approach })?;
+        Ok(Self::new(ticket.pe, ticket.pes, Some(line)))
     }
 
     /// This PE's number.
@@ -118,17 +75,47 @@ impl Link {
 
     /// The consecutive PEs around this one that are on its machine, and so can map its heap.
     pub fn neighbours(&self) -> Range<u32> {
-        0..self.pes
+        self.placement.neighbours.clone()
     }
 
     /// This PE's index among all PEs of its machine, and their number.
     pub fn place_on_machine(&self) -> (u32, u32) {
-        (self.pe, self.pes)
+        let placement = &self.placement;
+        (placement.index_on_machine, placement.pes_on_machine)
     }
 
-    /// Tells the launcher whether this PE's exit would strand the others.
+    /// Tells the hub whether a PE's exit would strand the others from now on. All PEs call it
+    /// together, so none is still active when the first may exit.
     pub fn set_active(&self, active: bool) -> Result<(), Error> {
-        self.ask(&Request::Active(active), None).map(drop)
+        let Some(line) = &self.line else {
+            return Ok(());
+        };
+        let request = Request::Gather(Offer {
+            step: if active { "end init" } else { "end finalize" }.to_owned(),
+            data: Vec::new(),
+            makes_active: Some(active),
+        });
+        // Set first, because the hub may hang up right behind its reply.
+        let before = line.active.swap(active, Ordering::Relaxed);
+        let outcome = line.ask(&request, None).map(drop);
+        outcome.inspect_err(|_| line.active.store(before, Ordering::Relaxed))
+    }
+
+    /// Has `handler` called, with the reason, by any method that finds the job over while this PE
+    /// is active, or finds its launcher gone. The first handler stays.
+    pub fn on_stranded(&self, handler: fn(&str)) {
+        if let Some(line) = &self.line {
+            line.on_stranded.get_or_init(|| handler);
+        }
+    }
+
+    /// Waits until the hub is gone or has ended the job, for at most `timeout`, and says whether.
+    pub fn wait_for_hangup(&self, timeout: Duration) -> bool {
+        let Some(line) = &self.line else {
+            thread::sleep(timeout);
+            return false;
+        };
+        line.wait_for_hangup(timeout)
     }
 
     /// Waits for all PEs to reach `step`, and returns every PE's `value`.
@@ -146,12 +133,67 @@ impl Link {
         step: &str,
         outcome: Result<T, E>,
     ) -> Result<T, E> {
-        let agreed = self.agree_with(step, outcome.as_ref().err(), None);
+        let agreed = self.agree_at_hub(step, outcome.as_ref().err(), None);
         outcome.and_then(|value| Ok(agreed.map(|()| value)?))
     }
 
-    /// Like `agree`; until the next step, peers can get `descriptor` with `descriptor_of`.
-    pub(crate) fn agree_with(
+    /// Like `agree`; until the next step, neighbours can get `descriptor` with `descriptor_of`.
+    pub fn agree_with(
+        &self,
+        step: &str,
+        failure: Option<&impl Display>,
+        descriptor: Option<BorrowedFd>,
+    ) -> Result<(), Error> {
+        let Some(neighbours) = &self.neighbours_line else {
+            let has_taker = self.neighbours().len() > 1;
+            return self.agree_at_hub(step, failure, descriptor.filter(|_| has_taker));
+        };
+        let agreed = self.agree_at_hub(step, failure, None);
+        if let Ok(()) | Err(Error::OnPe { .. }) = agreed {
+            // Also without a descriptor, which releases the last step's.
+            let descriptor = descriptor.filter(|_| agreed.is_ok());
+            self.ask_neighbours(neighbours, &offer(step, Vec::new()), descriptor)?;
+        }
+        agreed
+    }
+
+    /// The descriptor that `pe`, another of the neighbours, gave to the last `agree_with`.
+    pub fn descriptor_of(&self, pe: u32) -> Result<OwnedFd, Error> {
+        let request = Request::Descriptor { pe };
+        let descriptor = match (&self.neighbours_line, &self.line) {
+            (Some(neighbours), _) => self.ask_neighbours(neighbours, &request, None)?,
+            (None, Some(line)) => line.ask(&request, None)?.1,
+            (None, None) => None,
+        };
+        let lost = || io::Error::other("a descriptor was lost: raise the limit with `ulimit -n`");
+        Ok(descriptor.ok_or_else(lost)?)
+    }
+
+    /// Asks the hub where this PE is, once all have joined.
+    pub(crate) fn learn_placement(&mut self) -> Result<(), Error> {
+        if let Some(line) = &self.line {
+            let (Reply::Placement(placement), _) = line.ask(&Request::Placement, None)? else {
+                return Err(unexpected_reply());
+            };
+            self.placement = placement;
+        }
+        Ok(())
+    }
+
+    fn ask_neighbours(
+        &self,
+        neighbours: &Line,
+        request: &Request,
+        descriptor: Option<BorrowedFd>,
+    ) -> Result<Option<OwnedFd>, Error> {
+        let outcome = neighbours.ask(request, descriptor);
+        if outcome.is_err() {
+            self.wait_for_hangup(VERDICT_PATIENCE);
+        }
+        Ok(outcome?.1)
+    }
+
+    fn agree_at_hub(
         &self,
         step: &str,
         failure: Option<&impl Display>,
@@ -164,50 +206,35 @@ impl Link {
         first.map_or(Ok(()), |(pe, reason)| Err(Error::OnPe { pe, reason }))
     }
 
-    pub(crate) fn descriptor_of(&self, pe: u32) -> Result<OwnedFd, Error> {
-        let (_, descriptor) = self.ask(&Request::Descriptor { pe }, None)?;
-        let lost = || io::Error::other("a descriptor was lost: raise the limit with `ulimit -n`");
-        Ok(descriptor.ok_or_else(lost)?)
-    }
-
-    /// Waits until the launcher is gone or `timeout` has passed, and says whether it is gone.
-    pub fn wait_for_hangup(&self, timeout: Duration) -> bool {
-        let watched = self
-            .socket
-            .as_ref()
-            .map(|socket| PollFd::new(socket, PollFlags::RDHUP));
-        let timeout = Timespec::try_from(timeout).ok();
-        poll(&mut Vec::from_iter(watched), timeout.as_ref()).is_ok_and(|ready| ready > 0)
-    }
-
     fn gather_with<T: Serialize + DeserializeOwned>(
         &self,
         step: &str,
         value: &T,
         descriptor: Option<BorrowedFd>,
     ) -> Result<Vec<T>, Error> {
-        let (step, data) = (step.to_owned(), wire::encode(value)?);
-        let all = match self.socket {
-            Some(_) => self.ask(&Request::Gather { step, data }, descriptor)?.0,
+        let data = wire::encode(value)?;
+        let all = match &self.line {
             None => vec![data],
+            Some(line) => match line.ask(&offer(step, data), descriptor)? {
+                (Reply::Gathered(all), _) => all,
+                _ => return Err(unexpected_reply()),
+            },
         };
-        Ok(all
-            .iter()
+        let each = all.iter().cycle().take(self.pes as usize);
+        Ok(each
             .map(|data| wire::decode(data))
             .collect::<io::Result<_>>()?)
     }
+}
 
-    fn ask(
-        &self,
-        request: &impl Serialize,
-        descriptor: Option<BorrowedFd>,
-    ) -> Result<(Vec<Vec<u8>>, Option<OwnedFd>), Error> {
-        let Some(socket) = &self.socket else {
-            return Ok(Default::default());
-        };
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        wire::send(socket, request, descriptor)?;
-        let (response, descriptor) = wire::receive::<Response>(socket, usize::MAX)?;
-        Ok((response.map_err(Error::Refused)?, descriptor))
-    }
+fn offer(step: &str, data: Vec<u8>) -> Request {
+    Request::Gather(Offer {
+        step: step.to_owned(),
+        data,
+        makes_active: None,
+    })
+}
+
+fn unexpected_reply() -> Error {
+    io::Error::other("the hub's reply does not fit the request").into()
 }

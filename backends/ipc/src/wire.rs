@@ -1,9 +1,8 @@
 //! The messages between a PE and the hub, and their framing.
 
-use std::io::{self, IoSlice, IoSliceMut, Read};
-use std::mem::MaybeUninit;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::{self, MaybeUninit};
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 
 use rustix::io::retry_on_intr;
 use rustix::net::{
@@ -12,8 +11,14 @@ use rustix::net::{
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use socket2::Socket;
+
+use crate::placement::Placement;
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+const HEADER_BYTES: usize = size_of::<u64>();
+const LARGEST_READ: usize = 1 << 18;
 
 /// The first message. Its form never changes, so that any two versions can name each other.
 #[derive(Serialize, Deserialize)]
@@ -21,6 +26,8 @@ pub(crate) struct Hello {
     pub(crate) version: String,
     pub(crate) secret: String,
     pub(crate) pe: u32,
+    pub(crate) pes: u32,
+    pub(crate) machine: String,
 }
 
 impl Hello {
@@ -29,20 +36,34 @@ impl Hello {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Whether the PE is between init and finalize, when its exit would strand the others.
-    Active(bool),
     /// A descriptor that comes with this stays at the hub until the next gather is complete.
-    Gather {
-        step: String,
-        data: Vec<u8>,
-    },
+    Gather(Offer),
     Descriptor {
         pe: u32,
     },
+    /// Asked once all PEs have joined.
+    Placement,
 }
 
-/// Every PE's data after a gather, nothing after other requests, or the reason for a refusal.
-pub(crate) type Response = Result<Vec<Vec<u8>>, String>;
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Offer {
+    pub(crate) step: String,
+    pub(crate) data: Vec<u8>,
+    /// Whether the step ends init or finalize. Between the two, an exit strands the others.
+    pub(crate) makes_active: Option<bool>,
+}
+
+/// The first two answer a [`Hello`], and so never change either.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Done,
+    Refused(String),
+    /// The hub's last message, which may come unasked.
+    Ended(String),
+    /// Every PE's data, or one PE's if all are equal.
+    Gathered(Vec<Vec<u8>>),
+    Placement(Placement),
+}
 
 pub(crate) fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
     postcard::to_stdvec(value).map_err(io::Error::other)
@@ -52,47 +73,78 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     postcard::from_bytes(bytes).map_err(io::Error::other)
 }
 
+/// One of this module's messages, behind its length.
+pub(crate) fn frame(message: &impl Serialize) -> Vec<u8> {
+    let body = encode(message).expect("messages hold only numbers, text and lists");
+    [&(body.len() as u64).to_le_bytes(), &body[..]].concat()
+}
+
+/// Sends what follows the first `sent` bytes of `frame`. After `WouldBlock` it can be called again.
 pub(crate) fn send(
-    socket: &UnixStream,
-    message: &impl Serialize,
+    socket: &Socket,
+    frame: &[u8],
+    sent: &mut usize,
     descriptor: Option<BorrowedFd>,
 ) -> io::Result<()> {
-    let body = encode(message)?;
-    let frame = [&(body.len() as u64).to_le_bytes(), &body[..]].concat();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut extra = SendAncillaryBuffer::new(&mut space);
-    if descriptor.is_some() {
-        extra.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
-    }
-    let mut rest = &frame[..];
-    while !rest.is_empty() {
-        let parts = [IoSlice::new(rest)];
-        let sent = retry_on_intr(|| sendmsg(socket, &parts, &mut extra, SendFlags::NOSIGNAL))?;
-        extra.clear();
-        rest = &rest[sent..];
+    while *sent < frame.len() {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut extra = SendAncillaryBuffer::new(&mut space);
+        if descriptor.is_some() && *sent == 0 {
+            extra.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+        }
+        let parts = [IoSlice::new(&frame[*sent..])];
+        *sent += retry_on_intr(|| sendmsg(socket, &parts, &mut extra, SendFlags::NOSIGNAL))?;
     }
     Ok(())
 }
 
-pub(crate) fn receive<T: DeserializeOwned>(
-    mut socket: &UnixStream,
-    most_bytes: usize,
-) -> io::Result<(T, Option<OwnedFd>)> {
-    let mut header = [0; 8];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut extra = RecvAncillaryBuffer::new(&mut space);
-    let mut parts = [IoSliceMut::new(&mut header)];
-    let got = retry_on_intr(|| recvmsg(socket, &mut parts, &mut extra, RecvFlags::CMSG_CLOEXEC))?;
-    let descriptor = extra.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    socket.read_exact(&mut header[got.bytes..])?;
-    let len = u64::from_le_bytes(header);
-    if len > most_bytes as u64 {
-        return Err(io::Error::other("the message is too long"));
+/// The part of a message that has arrived.
+#[derive(Default)]
+pub(crate) struct Inbox {
+    bytes: Vec<u8>,
+    descriptor: Option<OwnedFd>,
+}
+
+impl Inbox {
+    /// Reads up to the end of a message. After `WouldBlock` it can be called again.
+    pub(crate) fn receive<T: DeserializeOwned>(
+        &mut self,
+        socket: &Socket,
+        most_bytes: usize,
+    ) -> io::Result<(T, Option<OwnedFd>)> {
+        loop {
+            let missing = match self.bytes.split_first_chunk::<HEADER_BYTES>() {
+                None => HEADER_BYTES - self.bytes.len(),
+                Some((&header, body)) => match u64::from_le_bytes(header) {
+                    len if len <= most_bytes as u64 => len as usize - body.len(),
+                    _ => return Err(io::Error::other("the message is too long")),
+                },
+            };
+            if missing == 0 {
+                let Self { bytes, descriptor } = mem::take(self);
+                return Ok((decode(&bytes[HEADER_BYTES..])?, descriptor));
+            }
+            self.read(socket, missing.min(LARGEST_READ))?;
+        }
     }
-    let mut body = Vec::new();
-    socket.take(len).read_to_end(&mut body)?;
-    Ok((decode(&body)?, descriptor))
+
+    fn read(&mut self, socket: &Socket, most_bytes: usize) -> io::Result<()> {
+        let mut chunk = vec![0; most_bytes];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut extra = RecvAncillaryBuffer::new(&mut space);
+        let mut parts = [IoSliceMut::new(&mut chunk)];
+        let flags = RecvFlags::CMSG_CLOEXEC;
+        let got = retry_on_intr(|| recvmsg(socket, &mut parts, &mut extra, flags))?.bytes;
+        for message in extra.drain() {
+            if let RecvAncillaryMessage::ScmRights(mut descriptors) = message {
+                self.descriptor = descriptors.next();
+            }
+        }
+        if got == 0 {
+            let reason = "the other side closed the connection";
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, reason));
+        }
+        self.bytes.extend(&chunk[..got]);
+        Ok(())
+    }
 }

@@ -1,21 +1,13 @@
 //! The hub admits only its own job.
 
-use std::sync::mpsc;
+mod common;
+
 use std::thread;
 use std::time::Duration;
 
 use rushmem_ipc::{Hub, Link, Ticket};
 
-fn with_deadline(test: fn()) {
-    let (done, ended) = mpsc::channel();
-    thread::spawn(move || {
-        test();
-        done.send(())
-    });
-    ended
-        .recv_timeout(Duration::from_secs(60))
-        .expect("the test to pass in time");
-}
+use common::with_deadline;
 
 fn refusal(ticket: Ticket) -> String {
     Link::connect(ticket).err().expect("a refusal").to_string()
@@ -88,7 +80,7 @@ fn a_closed_hub_is_noticed() {
 
 #[test]
 fn a_damaged_ticket_names_its_variable() {
-    for text in ["", "1:2", "2:2:name:secret", "x:2:name:secret"] {
+    for text in ["", "1:2", "2:2:rushmem-a:b", "x:2:rushmem-a:b", "0:2:a:b"] {
         assert!(
             text.parse::<Ticket>()
                 .err()

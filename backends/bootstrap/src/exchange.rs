@@ -1,0 +1,196 @@
+//! Start-up through a launcher's store of keys and values, which PMI and PMIx both are.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+use std::{process, thread};
+
+use rushmem_ipc::{Address, Door, Invitation, Link, Role, name_pes};
+
+use crate::{Error, Options, machine};
+
+const MACHINE: &str = "rushmem-machine";
+const INVITATION: &str = "rushmem-invitation";
+
+/// Starts the value that PE 0 publishes in place of an invitation.
+const FAILURE: &str = "!";
+/// PMI takes values of 1024 bytes, and they travel as hexadecimal digits.
+const LONGEST_VALUE: usize = 400;
+
+/// Who a process is, according to its launcher.
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub(crate) job: String,
+    pub(crate) pe: u32,
+    pub(crate) pes: u32,
+}
+
+pub(crate) trait Store: Send + Sized + 'static {
+    const NAME: &str;
+
+    fn open() -> Result<(Self, Member), Error>;
+
+    /// Each PE puts a key at most once.
+    fn put(&mut self, key: &str, value: &str) -> Result<(), Error>;
+
+    /// Waits for all PEs, and makes what they have put visible.
+    fn fence(&mut self) -> Result<(), Error>;
+
+    fn get(&mut self, pe: u32, key: &str) -> Result<String, Error>;
+
+    fn finalize(self);
+}
+
+pub(crate) fn connect<S: Store>(options: &Options) -> Result<Link, Error> {
+    let failed = |reason: &str| Error::failed(format_args!("start under {}", S::NAME), reason);
+    static TRIED: AtomicBool = AtomicBool::new(false);
+    if TRIED.swap(true, Ordering::Relaxed) {
+        return Err(failed("the first attempt of this process failed"));
+    }
+    // A fence cannot be given a deadline or be interrupted, so it gets a thread to be left in.
+    let presence = Arc::new(OnceLock::new());
+    let (sender, outcome) = mpsc::channel();
+    let (shown, interface) = (presence.clone(), options.interface.clone());
+    let thread = thread::Builder::new().name("rushmem start".to_owned());
+    let started = thread.spawn(move || sender.send(exchange::<S>(&shown, interface.as_deref())));
+    started.map_err(|error| failed(&error.to_string()))?;
+
+    let patience = options.timeout.unwrap_or(Duration::MAX);
+    match outcome.recv_timeout(patience) {
+        Ok(outcome) => outcome.and_then(|(role, pes, to)| options.meet(role, pes, to)),
+        Err(RecvTimeoutError::Disconnected) => Err(failed("its thread panicked")),
+        Err(RecvTimeoutError::Timeout) => {
+            let waited = format!("within {} s (see RUSHMEM_TIMEOUT)", patience.as_secs_f32());
+            Err(failed(&match presence.get().map(Presence::absent) {
+                Some(absent) if !absent.is_empty() => format!(
+                    "not all PEs joined {waited}; this machine has not seen {}",
+                    name_pes(&absent)
+                ),
+                _ => format!("the launcher did not answer {waited}"),
+            }))
+        }
+    }
+}
+
+fn exchange<S: Store>(
+    presence: &OnceLock<Presence>,
+    interface: Option<&str>,
+) -> Result<(Role, u32, Invitation), Error> {
+    let (mut store, member) = S::open()?;
+    presence.get_or_init(|| Presence::show(member.clone()));
+    let machine = machine::identity()?;
+    put(&mut store, MACHINE, &machine)?;
+    store.fence()?;
+
+    let opened = (member.pe == 0).then(|| open_door(&mut store, member.pes, &machine, interface));
+    match &opened {
+        Some(Ok((_, invitation))) => put(&mut store, INVITATION, &invitation.to_string())?,
+        Some(Err(error)) => put(&mut store, INVITATION, &format!("{FAILURE}{error}"))?,
+        None => {}
+    }
+    store.fence()?;
+
+    let outcome = match opened {
+        Some(opened) => opened.map(|(door, invitation)| (Role::Host(door), invitation)),
+        None => read_invitation(&mut store).map(|invitation| (Role::Guest(member.pe), invitation)),
+    };
+    finalize_at_exit(store);
+    outcome.map(|(role, invitation)| (role, member.pes, invitation))
+}
+
+fn put(store: &mut impl Store, key: &str, text: &str) -> Result<(), Error> {
+    let kept = &text[..text.floor_char_boundary(LONGEST_VALUE)];
+    store.put(key, &hex::encode(kept))
+}
+
+fn get(store: &mut impl Store, pe: u32, key: &str) -> Result<String, Error> {
+    let bytes = hex::decode(store.get(pe, key)?);
+    let bytes =
+        bytes.map_err(|error| Error::failed(format_args!("read PE {pe}'s {key}"), error))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Opens a port only if some PE is on another machine.
+fn open_door(
+    store: &mut impl Store,
+    pes: u32,
+    machine: &str,
+    interface: Option<&str>,
+) -> Result<(Door, Invitation), Error> {
+    let failed = |error| Error::failed("open the job's socket", error);
+    let mut are_elsewhere = (1..pes).map(|pe| get(store, pe, MACHINE).map(|its| its != machine));
+    let door = match are_elsewhere
+        .find(|is| !matches!(is, Ok(false)))
+        .transpose()?
+    {
+        Some(_) => machine::open_port(machine::outside_address(interface)?)?,
+        None => Door::local().map_err(failed)?,
+    };
+    let invitation = Invitation::to(&door).map_err(failed)?;
+    Ok((door, invitation))
+}
+
+fn read_invitation(store: &mut impl Store) -> Result<Invitation, Error> {
+    let text = get(store, 0, INVITATION)?;
+    let reason = match text.strip_prefix(FAILURE) {
+        Some(reason) => reason.to_owned(),
+        None => match Invitation::parse(&text) {
+            Some(invitation) => return Ok(invitation),
+            None => "its invitation has an unknown form: use one version of rushmem".to_owned(),
+        },
+    };
+    Err(rushmem_ipc::Error::OnPe { pe: 0, reason }.into())
+}
+
+/// Launchers take an exit without finalizing for a crash, and an MPI library in this process may
+/// need the same connection until then.
+fn finalize_at_exit(store: impl Store) {
+    static FINALIZE: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
+    extern "C" fn at_exit() {
+        if let Some(finalize) = FINALIZE.try_lock().ok().and_then(|mut slot| slot.take()) {
+            finalize();
+        }
+    }
+    let owner = process::id();
+    if let Ok(mut slot) = FINALIZE.lock() {
+        *slot = Some(Box::new(move || {
+            // A forked child inherits exit handlers, but is no PE.
+            if process::id() == owner {
+                store.finalize();
+            }
+        }));
+    }
+    // SAFETY: the handler takes no arguments and uses only a static.
+    unsafe { libc::atexit(at_exit) };
+}
+
+/// A socket that shows this machine that a PE has started. A fence that does not end cannot say
+/// who is missing, and this can.
+struct Presence {
+    member: Member,
+    _sign: Option<Door>,
+}
+
+impl Presence {
+    fn show(member: Member) -> Self {
+        let _sign = Door::open(Self::address(&member.job, member.pe)).ok();
+        Self { member, _sign }
+    }
+
+    fn address(job: &str, pe: u32) -> Address {
+        // The job's name can be longer than a socket's.
+        let mut hasher = DefaultHasher::new();
+        job.hash(&mut hasher);
+        Address::Local(format!("started-{:x}-{pe}", hasher.finish()))
+    }
+
+    fn absent(&self) -> Vec<u32> {
+        let Member { job, pe, pes } = &self.member;
+        let others = (0..*pes).filter(|other| other != pe);
+        others
+            .filter(|&other| !Self::address(job, other).is_open())
+            .collect()
+    }
+}

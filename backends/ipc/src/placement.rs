@@ -1,0 +1,48 @@
+//! Which PEs share a machine.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// Where one PE is among the others.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Placement {
+    pub(crate) neighbours: Range<u32>,
+    pub(crate) index_on_machine: u32,
+    pub(crate) pes_on_machine: u32,
+    /// The name of the hub through which the neighbours pass descriptors.
+    pub(crate) neighbours_hub: String,
+}
+
+impl Placement {
+    pub(crate) fn on_one_machine(pe: u32, pes: u32) -> Self {
+        Self {
+            neighbours: 0..pes,
+            index_on_machine: pe,
+            pes_on_machine: pes,
+            neighbours_hub: String::new(),
+        }
+    }
+
+    /// Every PE's placement, from every PE's machine. No other job has the name `job`.
+    pub(crate) fn of_all(machines: &[&str], job: &str) -> Vec<Self> {
+        let mut counts = HashMap::<&str, u32>::new();
+        let mut all = Vec::with_capacity(machines.len());
+        for run in machines.chunk_by(|a, b| a == b) {
+            let (first, len) = (all.len() as u32, run.len() as u32);
+            let count = counts.entry(run[0]).or_default();
+            all.extend((*count..*count + len).map(|index_on_machine| Self {
+                neighbours: first..first + len,
+                index_on_machine,
+                pes_on_machine: 0,
+                neighbours_hub: format!("{job}-{first}"),
+            }));
+            *count += len;
+        }
+        for (placement, machine) in all.iter_mut().zip(machines) {
+            placement.pes_on_machine = counts[machine];
+        }
+        all
+    }
+}
