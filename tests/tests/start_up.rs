@@ -111,8 +111,8 @@ fn a_wrong_interface_is_named_with_the_right_ones() {
 #[test]
 fn a_pe_that_exits_before_init_is_named_under_pmi() {
     let hosts = Hosts::start();
-    let [_, mut launcher] = launchers(&hosts, &[2]);
-    set(&mut launcher, "MEMBER_ABSENT=1,RUSHMEM_TIMEOUT=3");
+    let [_, mut launcher] = launchers(&hosts, &[3]);
+    set(&mut launcher, "MEMBER_ABSENT=1,RUSHMEM_TIMEOUT=5");
     let ended = run(launcher.args([MEMBER, "ring"]));
     assert_ne!(ended.status, Some(0));
     assert!(ended.errors.contains("has not seen PE 1\n"), "{ended:?}");

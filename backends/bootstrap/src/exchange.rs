@@ -1,14 +1,15 @@
 //! Start-up through a launcher's store of keys and values, which PMI and PMIx both are.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use rushmem_ipc::{Address, Door, Invitation, Link, Role, name_pes};
+use rushmem_ipc::{Door, Invitation, Link, Role, name_pes};
 
+use crate::roll_call::RollCall;
 use crate::{Error, Options, machine};
 
 const MACHINE: &str = "rushmem-machine";
@@ -18,6 +19,8 @@ const INVITATION: &str = "rushmem-invitation";
 const FAILURE: &str = "!";
 /// PMI takes values of 1024 bytes, and they travel as hexadecimal digits.
 const LONGEST_VALUE: usize = 400;
+
+const ROLL_CALL_PAUSE: Duration = Duration::from_secs(1);
 
 /// Who a process is, according to its launcher.
 #[derive(Clone)]
@@ -50,36 +53,42 @@ pub(crate) fn connect<S: Store>(options: &Options) -> Result<Link, Error> {
         return Err(failed("the first attempt of this process failed"));
     }
     // A fence cannot be given a deadline or be interrupted, so it gets a thread to be left in.
-    let presence = Arc::new(OnceLock::new());
+    let roll = Arc::new(OnceLock::new());
     let (sender, outcome) = mpsc::channel();
-    let (shown, interface) = (presence.clone(), options.interface.clone());
+    let (shown, interface) = (roll.clone(), options.interface.clone());
     let thread = thread::Builder::new().name("rushmem start".to_owned());
     let started = thread.spawn(move || sender.send(exchange::<S>(&shown, interface.as_deref())));
     started.map_err(|error| failed(&error.to_string()))?;
 
+    let start = Instant::now();
     let patience = options.timeout.unwrap_or(Duration::MAX);
-    match outcome.recv_timeout(patience) {
-        Ok(outcome) => outcome.and_then(|(role, pes, to)| options.meet(role, pes, to)),
-        Err(RecvTimeoutError::Disconnected) => Err(failed("its thread panicked")),
-        Err(RecvTimeoutError::Timeout) => {
-            let waited = format!("within {} s (see RUSHMEM_TIMEOUT)", patience.as_secs_f32());
-            Err(failed(&match presence.get().map(Presence::absent) {
-                Some(absent) if !absent.is_empty() => format!(
-                    "not all PEs joined {waited}; this machine has not seen {}",
-                    name_pes(&absent)
-                ),
-                _ => format!("the launcher did not answer {waited}"),
-            }))
+    let mut seen = HashSet::new();
+    while start.elapsed() < patience {
+        match outcome.recv_timeout(ROLL_CALL_PAUSE.min(patience / 4)) {
+            Ok(outcome) => return outcome.and_then(|(role, pes, to)| options.meet(role, pes, to)),
+            Err(RecvTimeoutError::Disconnected) => return Err(failed("its thread panicked")),
+            // Not only at the end, when PEs that started earlier have given up and left.
+            Err(RecvTimeoutError::Timeout) => seen.extend(roll.get().iter().flat_map(|r| r.call())),
         }
     }
+    let pes = roll.get().map_or(0, RollCall::pes);
+    let absent = Vec::from_iter((0..pes).filter(|pe| !seen.contains(pe)));
+    let waited = format!("within {} s (see RUSHMEM_TIMEOUT)", patience.as_secs_f32());
+    Err(failed(&match absent[..] {
+        [] => format!("the launcher did not answer {waited}"),
+        _ => format!(
+            "not all PEs joined {waited}; this machine has not seen {}",
+            name_pes(&absent)
+        ),
+    }))
 }
 
 fn exchange<S: Store>(
-    presence: &OnceLock<Presence>,
+    roll: &OnceLock<RollCall>,
     interface: Option<&str>,
 ) -> Result<(Role, u32, Invitation), Error> {
     let (mut store, member) = S::open()?;
-    presence.get_or_init(|| Presence::show(member.clone()));
+    roll.get_or_init(|| RollCall::sign(&member));
     let machine = machine::identity()?;
     put(&mut store, MACHINE, &machine)?;
     store.fence()?;
@@ -164,33 +173,4 @@ fn finalize_at_exit(store: impl Store) {
     }
     // SAFETY: the handler takes no arguments and uses only a static.
     unsafe { libc::atexit(at_exit) };
-}
-
-/// A socket that shows this machine that a PE has started. A fence that does not end cannot say
-/// who is missing, and this can.
-struct Presence {
-    member: Member,
-    _sign: Option<Door>,
-}
-
-impl Presence {
-    fn show(member: Member) -> Self {
-        let _sign = Door::open(Self::address(&member.job, member.pe)).ok();
-        Self { member, _sign }
-    }
-
-    fn address(job: &str, pe: u32) -> Address {
-        // The job's name can be longer than a socket's.
-        let mut hasher = DefaultHasher::new();
-        job.hash(&mut hasher);
-        Address::Local(format!("started-{:x}-{pe}", hasher.finish()))
-    }
-
-    fn absent(&self) -> Vec<u32> {
-        let Member { job, pe, pes } = &self.member;
-        let others = (0..*pes).filter(|other| other != pe);
-        others
-            .filter(|&other| !Self::address(job, other).is_open())
-            .collect()
-    }
 }

@@ -9,6 +9,7 @@ mod machine;
 mod method;
 mod pmi;
 mod pmix;
+mod roll_call;
 mod torchrun;
 mod variable;
 

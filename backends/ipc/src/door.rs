@@ -43,11 +43,6 @@ impl Address {
         Ok((Socket::new(address.domain(), Type::STREAM, None)?, address))
     }
 
-    /// Whether this user holds a [`Door`] at the address.
-    pub fn is_open(&self) -> bool {
-        self.connect(Some(Duration::from_secs(1)), None).is_ok()
-    }
-
     /// Gives up after `patience`, as do reads and writes until their timeouts are cleared.
     pub(crate) fn connect(
         &self,

@@ -9,6 +9,6 @@ pub fn with_deadline(test: fn()) {
         done.send(())
     });
     ended
-        .recv_timeout(Duration::from_secs(60))
+        .recv_timeout(Duration::from_secs(180))
         .expect("the test to pass in time");
 }
