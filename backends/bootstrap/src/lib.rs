@@ -10,6 +10,7 @@ mod method;
 mod pmi;
 mod pmix;
 mod roll_call;
+mod sys;
 mod torchrun;
 mod variable;
 
