@@ -17,11 +17,15 @@ use crate::process::lock;
 /// A GPU cannot interrupt the host, so its fault record is read this often.
 const FAULT_POLL: Duration = Duration::from_millis(10);
 
-static PE: OnceLock<u32> = OnceLock::new();
+/// A transport also fails when a peer dies, and this PE would be blamed if it ended first. The hub
+/// gets this long to name the right one.
+const HUB_PATIENCE: Duration = Duration::from_secs(2);
+
+static LINK: OnceLock<&Link> = OnceLock::new();
 static DEVICE: Mutex<Option<Weak<dyn Device>>> = Mutex::new(None);
 
 pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
-    PE.get_or_init(|| link.my_pe());
+    LINK.get_or_init(|| link);
     fault::set_handler(|reason, place| {
         end(
             simulated_thread(),
@@ -52,6 +56,7 @@ pub(crate) fn watch(device: Option<&Arc<dyn Device>>) {
 /// Ends the job if a thread that serves the network has failed.
 pub(crate) fn unless_served(outcome: Result<(), rushmem_core::BackendError>) {
     if let Err(error) = outcome {
+        LINK.get().map(|link| link.wait_for_hangup(HUB_PATIENCE));
         end(None, &format_args!("the transport failed: {error}"));
     }
 }
@@ -59,7 +64,7 @@ pub(crate) fn unless_served(outcome: Result<(), rushmem_core::BackendError>) {
 pub(crate) fn end(thread: Option<Position>, reason: &dyn Display) -> ! {
     static FIRST: Mutex<()> = Mutex::new(());
     let _only_one_report = lock(&FIRST);
-    let pe = PE.get().copied().unwrap_or_default();
+    let pe = LINK.get().map_or(0, |link| link.my_pe());
     let thread = thread
         .map(|thread| format!(", {thread}"))
         .unwrap_or_default();
