@@ -46,11 +46,13 @@ impl Target {
             "-Zmerge-functions=trampolines".to_owned(),
             "-Zmir-enable-passes=-JumpThreading".to_owned(),
         ];
-        flags.push(match self {
+        let for_llvm = match self {
             // ptxas reduces the strength of loops itself; LLVM's attempt only makes registers spill.
-            Self::Ptx => "-Cllvm-args=-disable-lsr".to_owned(),
-            _ => "-Cllvm-args=-force-attribute=convergent".to_owned(),
-        });
+            // LLVM also counts the way to the proxy in a loop's size, though most jobs drop it.
+            Self::Ptx => "-disable-lsr -unroll-threshold=600",
+            _ => "-force-attribute=convergent",
+        };
+        flags.push(format!("-Cllvm-args={for_llvm}"));
         flags
     }
 

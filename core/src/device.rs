@@ -299,7 +299,7 @@ impl State {
     /// Whether the heaps of all PEs are mapped.
     #[inline(always)]
     pub fn maps_all(&self) -> bool {
-        !arch::may_use_network() || self.mapped_pes == self.n_pes
+        !arch::may_use_network::<0>() || self.mapped_pes == self.n_pes
     }
 
     /// Whether the heap of `pe` is mapped.
@@ -316,7 +316,7 @@ impl State {
 
     #[inline(always)]
     fn place_in_window(&self, pe: u32) -> u32 {
-        match arch::may_use_network() {
+        match arch::may_use_network::<0>() {
             true => pe.wrapping_sub(self.first_mapped),
             false => pe,
         }

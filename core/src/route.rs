@@ -36,12 +36,14 @@ impl<'a, G: Group> Ctx<'a, G> {
                 None => pe,
             },
         );
-        if state.maps(pe) {
+        let is_mapped = state.maps(pe);
+        if !(is_mapped | (arch::may_use_network::<0>() & (pe < state.n_pes))) {
+            arch::raise(Cause::NoSuchPe, [pe.into(), state.n_pes.into(), 0]);
+        }
+        if is_mapped | !arch::may_use_network::<1>() {
             Route::Mapped(state.mapped_heap(pe) + offset)
-        } else if arch::may_use_network() && pe < state.n_pes {
-            Route::Remote(self.remote(pe, offset))
         } else {
-            arch::raise(Cause::NoSuchPe, [pe.into(), state.n_pes.into(), 0])
+            Route::Remote(self.remote(pe, offset))
         }
     }
 

@@ -43,11 +43,12 @@ pub(crate) const IS_GPU: bool = cfg!(any(target_arch = "nvptx64", target_arch = 
 pub const PTX_NETWORK_SWITCH: [&str; 2] =
     ["1; // may use the network", "0; // may use the network"];
 
-/// Whether any PE can be one that is not mapped.
+/// Whether any PE can be one that is not mapped. LLVM does not know that two `COPY`s are equal, so
+/// it keeps a test that an earlier one implies, which the driver needs to see.
 #[inline(always)]
-pub(crate) fn may_use_network() -> bool {
+pub(crate) fn may_use_network<const COPY: u32>() -> bool {
     cfg_select! {
-        target_arch = "nvptx64" => target::may_use_network(),
+        target_arch = "nvptx64" => target::may_use_network::<COPY>(),
         _ => true,
     }
 }

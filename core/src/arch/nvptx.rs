@@ -108,13 +108,14 @@ pub(super) fn workgroup_memory() -> usize {
 }
 
 #[inline(always)]
-pub(super) fn may_use_network() -> bool {
+pub(super) fn may_use_network<const COPY: u32>() -> bool {
     let flag: u32;
     // SAFETY: only sets a register.
     unsafe {
         asm!(
-            "mov.u32 {}, 1; // may use the network",
+            "mov.u32 {}, 1; // may use the network ({})",
             out(reg32) flag,
+            const COPY,
             options(pure, nomem, nostack),
         );
     }
