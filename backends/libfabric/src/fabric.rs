@@ -160,13 +160,15 @@ impl Libfabric {
         }
     }
 
+    /// It always fetches. That costs no more than waiting for delivery, and version 1.17's shm
+    /// provider frees a buffer twice if an atomic that does not fetch waits for that.
+    ///
     /// # Safety
     /// The slot is free.
     unsafe fn atomic(
         &mut self,
         (slot, peer, remote): (usize, fi_addr_t, fi_rma_iov),
         amo: Amo,
-        fetches: bool,
     ) -> isize {
         let (ep, mut descriptor) = (self.endpoint.0, self.descriptor());
         let cell = |index: usize, value: u64| {
@@ -213,10 +215,8 @@ impl Libfabric {
         unsafe {
             if amo.op == AmoOp::CompareSwap {
                 call!(ep, atomic => compwritemsg(ep, &message, &compare, desc, 1, &mut old, desc, 1, DELIVERED))
-            } else if fetches || amo.op == AmoOp::Fetch {
-                call!(ep, atomic => readwritemsg(ep, &message, &mut old, desc, 1, DELIVERED))
             } else {
-                call!(ep, atomic => writemsg(ep, &message, DELIVERED))
+                call!(ep, atomic => readwritemsg(ep, &message, &mut old, desc, 1, DELIVERED))
             }
         }
     }
@@ -398,8 +398,8 @@ unsafe impl Fabric for Libfabric {
                     (code, None) => ((code, None), Outcome::Data { dest, bytes }),
                     in_place => (in_place, Outcome::Nothing),
                 },
-                Work::Atomic { amo, fetches } => {
-                    let code = self.atomic(to(amo.bytes), amo, fetches);
+                Work::Atomic { amo, .. } => {
+                    let code = self.atomic(to(amo.bytes), amo);
                     ((code, None), Outcome::Old { bytes: amo.bytes })
                 }
             }

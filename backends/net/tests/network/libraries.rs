@@ -274,9 +274,12 @@ fn the_interface_is_the_one_asked_for() {
             one_machine: false,
             interface: Some(interface.into()),
         };
-        for (open, described) in [(UCX, "memory0 tcp/lo"), (LIBFABRIC, " on lo")] {
+        for open in [UCX, LIBFABRIC] {
             let description = open(&by("lo")).unwrap().describe();
-            assert!(description.ends_with("lo"), "{description} {described}");
+            assert!(
+                description.ends_with("lo") && description.matches("tcp").count() == 1,
+                "{description}"
+            );
             let error = open(&by("absent0")).err().unwrap().to_string();
             assert!(error.contains("absent0"), "{error}");
             Job::new(2, Operations::Library).run_raw(
