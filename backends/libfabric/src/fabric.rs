@@ -1,5 +1,4 @@
-//! One reliable, unconnected endpoint. Every operation asks for delivery completion, and every
-//! local buffer is registered, so that all providers run the code that the strictest needs.
+//! One reliable, unconnected endpoint. Every operation asks for delivery completion.
 
 use std::ffi::c_void;
 use std::mem::take;
@@ -128,16 +127,21 @@ impl Libfabric {
         let (ep, bytes) = (self.endpoint.0, remote.len);
         // SAFETY: the caller's promise, and the provider reads the descriptions during the call.
         unsafe {
-            let (buffer, mut descriptor, region) = if bytes > SLOT_BYTES {
+            let (buffer, mut descriptor, region) = if bytes <= SLOT_BYTES {
+                let staged = if access == FI_WRITE { bytes } else { 0 };
+                (
+                    self.slots.fill(slot, local, staged),
+                    self.descriptor(),
+                    None,
+                )
+            } else if self.domain.provider.needs(FI_MR_LOCAL) {
                 let memory = (local as usize, bytes);
                 let region = self
                     .domain
                     .register(&self.endpoint, memory, Place::Host, access)?;
                 (local, (*region.0).mem_desc, Some(region))
-            } else if access == FI_WRITE {
-                (self.slots.fill(slot, local, bytes), self.descriptor(), None)
             } else {
-                (self.slots.buffer(slot), self.descriptor(), None)
+                (local, null_mut(), None)
             };
             let message = fi_msg_rma {
                 msg_iov: &iovec {
@@ -394,10 +398,13 @@ unsafe impl Fabric for Libfabric {
                     self.transfer(to(bytes), source.cast_mut(), FI_WRITE)?,
                     Outcome::Nothing,
                 ),
-                Work::Read { dest, bytes } => match self.transfer(to(bytes), dest, FI_READ)? {
-                    (code, None) => ((code, None), Outcome::Data { dest, bytes }),
-                    in_place => (in_place, Outcome::Nothing),
-                },
+                Work::Read { dest, bytes } => {
+                    let result = match bytes <= SLOT_BYTES {
+                        true => Outcome::Data { dest, bytes },
+                        false => Outcome::Nothing,
+                    };
+                    (self.transfer(to(bytes), dest, FI_READ)?, result)
+                }
                 Work::Atomic { amo, .. } => {
                     let code = self.atomic(to(amo.bytes), amo);
                     ((code, None), Outcome::Old { bytes: amo.bytes })

@@ -21,7 +21,7 @@ pub(crate) enum Use {
         endpoint: Endpoint,
         token: Token,
         result: Outcome,
-        /// The caller's buffer, if it is used in place.
+        /// The caller's buffer, if the provider needs it registered.
         _region: Option<Object<fid_mr>>,
     },
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use rushmem_core::BackendError;
 use rustix::event::{EventfdFlags, eventfd};
@@ -13,9 +14,12 @@ use rustix::event::{EventfdFlags, eventfd};
 use crate::Result;
 use crate::engine::Engine;
 
-/// How many fruitless polls a wait makes before it yields between them. A library's own threads
-/// may need the core.
-const SPINS: u32 = 64;
+/// How long a wait on a core of its own polls in vain before it yields between polls. A library's
+/// own threads may need the core, but yielding to a stranger can cost milliseconds.
+const PATIENCE: Duration = Duration::from_micros(200);
+
+/// How many polls share one look at the clock.
+const POLLS_A_LOOK: u32 = 32;
 
 pub(crate) struct Shared {
     state: Mutex<State>,
@@ -154,22 +158,37 @@ impl Guard<'_> {
     /// Sends and polls until `is_over`, and lets other threads in meanwhile.
     #[inline(never)]
     pub(crate) fn wait(mut self, mut is_over: impl FnMut(&mut Engine) -> bool) -> Result<Self> {
-        let (shared, mut fruitless) = (self.shared, 0_u32);
+        let (shared, mut lull) = (self.shared, Lull::default());
         while !is_over(&mut self.engine) {
-            if shared.is_contended() || fruitless > if shared.yields { 0 } else { SPINS } {
+            if shared.is_contended() || lull.is_long || shared.yields && lull.polls > 0 {
                 drop(self);
                 thread::yield_now();
                 self = shared.enter()?;
             }
             self.run(Engine::flush)?;
-            let worked = self.poll()?;
-            fruitless = if worked {
-                0
-            } else {
-                fruitless.saturating_add(1)
-            };
+            match self.poll()? {
+                true => lull = Lull::default(),
+                false => lull.lengthen(),
+            }
         }
         Ok(self)
+    }
+}
+
+/// A run of polls that found nothing.
+#[derive(Default)]
+struct Lull {
+    polls: u32,
+    since: Option<Instant>,
+    is_long: bool,
+}
+
+impl Lull {
+    fn lengthen(&mut self) {
+        self.polls = self.polls.saturating_add(1);
+        if self.polls.is_multiple_of(POLLS_A_LOOK) {
+            self.is_long = self.since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+        }
     }
 }
 
