@@ -29,6 +29,10 @@ pub(crate) fn main() -> Result<ExitCode> {
         let found = found.map_or_else(refusal, |found| format!("yes: {found}"));
         writeln!(out, "  {transport:9} {found}")?;
     }
+    writeln!(out, "\nStart-up")?;
+    for (name, found) in rushmem::describe_start_up() {
+        writeln!(out, "  {name:9} {found}")?;
+    }
     let (device, transport) = config.check()?;
     writeln!(
         out,

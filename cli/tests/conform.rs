@@ -3,7 +3,8 @@
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
-use rushmem_tests::{Ended, run};
+use rushmem_tests::hosts::Hosts;
+use rushmem_tests::{Ended, run, set};
 use serde_json::Value;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_rushmem");
@@ -13,14 +14,20 @@ fn rushmem(arguments: &str) -> Ended {
 }
 
 fn passes(options: &str) {
+    passes_under(&mut Command::new(PROGRAM), options);
+}
+
+/// `command` ends in the program's name.
+fn passes_under(command: &mut Command, options: &str) {
     // A job's PEs spin when they think that they have a core each.
     static ONE_JOB: Mutex<()> = Mutex::new(());
     let _alone = ONE_JOB.lock().unwrap_or_else(PoisonError::into_inner);
-    let ended = rushmem(&format!("conform --json {options}"));
+    command.args(["conform", "--json", "--deadline", "120"]);
+    let ended = run(command.args(options.split(' ')));
     let listed = rushmem(&format!("conform --list {options}")).output.len();
     assert!(
-        listed > 60 && ended.output.len() == listed,
-        "{options}: {ended:#?}"
+        listed > 3 && ended.output.len() == listed,
+        "{command:?}: {ended:#?}"
     );
     for line in &ended.output {
         let case: Value = serde_json::from_str(line).unwrap();
@@ -35,7 +42,7 @@ fn passes(options: &str) {
             case["result"] == "skip" && may_skip.contains(&case["name"].as_str().unwrap());
         assert!(
             case["result"] == "pass" || skipped,
-            "{options}: {case:#}\n{}",
+            "{command:?}: {case:#}\n{}",
             ended.errors
         );
     }
@@ -74,6 +81,51 @@ fn on_the_simulator_over_the_scrambler() {
 #[test]
 fn with_more_pes_than_meet_in_one_hop() {
     passes("-n 11 --device host");
+    passes("-n 11 --device host --scramble collective/");
+}
+
+fn passes_with(variables: &str, options: &str) {
+    passes_under(set(&mut Command::new(PROGRAM), variables), options);
+}
+
+#[test]
+fn over_ucx() {
+    passes_with("UCX_TLS=tcp", "-n 2 --device host --transport ucx");
+    passes("-n 3 --device sim --transport ucx");
+    passes_with(
+        "RUSHMEM_OPERATIONS=library",
+        "-n 2 --device host --transport ucx",
+    );
+}
+
+#[test]
+fn over_libfabric() {
+    let (host, tcp) = (
+        "-n 2 --device host --transport libfabric",
+        "FI_PROVIDER=tcp;ofi_rxm",
+    );
+    passes_with(&format!("{tcp},RUSHMEM_OPERATIONS=library"), host);
+    passes_with(tcp, "-n 2 --device sim --wave 64 --transport libfabric");
+    passes_with("FI_PROVIDER=shm", host);
+}
+
+/// The simulator's heap is treated as a GPU's, so that a kernel applies all that arrives.
+#[test]
+fn through_the_courier() {
+    passes_with("RUSHMEM_SIM_STAGING=1", "-n 2 --device sim --transport ucx");
+    passes_with(
+        "RUSHMEM_SIM_STAGING=1",
+        "-n 2 --device sim --scramble --seed 6 random/",
+    );
+}
+
+/// Each cell gets atomics from a mapped neighbour and over the network.
+#[test]
+fn on_two_hosts_with_two_pes_each() {
+    let hosts = Hosts::start();
+    let [mut pmix, mut pmi] = hosts.launchers(&[2, 2]);
+    passes_under(pmix.arg(PROGRAM), "--device host");
+    passes_under(pmi.arg(PROGRAM), "--device sim --transport ipc+libfabric");
 }
 
 #[test]
@@ -90,7 +142,15 @@ fn under_another_launcher_pe_0_reports() {
 #[test]
 fn bad_requests_name_their_cause() {
     rushmem("conform nonesuch").assert(1, &["no case on this device matches \"nonesuch\""]);
-    rushmem("conform --scramble --device cuda").assert(1, &["needs the heap in host memory"]);
+    let no_provider = run(
+        set(&mut Command::new(PROGRAM), "FI_PROVIDER=nonesuch").args([
+            "conform",
+            "--transport",
+            "libfabric",
+        ]),
+    );
+    no_provider.assert(1, &["cannot use `libfabric`: "]);
+    assert_eq!(no_provider.errors.lines().count(), 1, "{no_provider:?}");
     rushmem("conform --junit /nonesuch/report.xml")
         .assert(1, &["cannot write /nonesuch/report.xml"]);
 }

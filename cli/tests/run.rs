@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::process::Command;
 
+use rushmem_tests::hosts::Hosts;
 use rushmem_tests::run;
 
 fn rushmem(arguments: &[&str]) -> Command {
@@ -74,19 +75,29 @@ fn bench_joins_the_job_that_started_it() {
 
 #[test]
 fn info_says_what_works_and_what_would_be_used() {
-    let ended = run(rushmem(&["info"]).env("RUSHMEM_DEVICE", "host"));
-    ended.assert(0, &[]);
-    assert!(
-        ended
-            .output
-            .iter()
-            .any(|line| line.starts_with("  sim    yes")),
-        "{ended:?}"
-    );
-    assert_eq!(
-        ended.output.last().unwrap(),
-        "A job would use device host and transport ipc."
-    );
+    let hosts = Hosts::start();
+    let info = |variables: &[(&str, &str)]| {
+        let mut command = hosts.command(0, env!("CARGO_BIN_EXE_rushmem"));
+        command.arg("info").env("RUSHMEM_DEVICE", "host");
+        let ended = run(command.envs(variables.iter().copied()));
+        ended.assert(0, &[]);
+        ended.output.join("\n")
+    };
+    let text = info(&[]);
+    for found in [
+        "sim       yes",
+        "ucx       yes",
+        "libfabric yes",
+        "pmix      yes",
+    ] {
+        assert!(text.contains(found), "{text}");
+    }
+    let choices = "A job would use device host and transport ipc.\n\
+                   On several machines, `auto` would choose ipc+ucx.";
+    assert!(text.ends_with(choices), "{text}");
+    let text = info(&[("UCX_TLS", "rc_verbs")]);
+    assert!(text.contains("ucx       no: "), "{text}");
+    assert!(text.ends_with("would choose ipc+libfabric."), "{text}");
 }
 
 #[test]

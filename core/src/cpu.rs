@@ -27,16 +27,28 @@ pub struct Host<'a> {
     pub spins_before_yield: u32,
     /// Offers the core to another thread.
     pub yield_now: fn(),
+    /// Called before a failure of the transport ends this PE.
+    pub before_failing: fn(),
     /// A monotonic clock.
     pub nanoseconds: fn() -> u64,
 }
 
 impl Host<'_> {
+    /// Ends the job if the transport failed.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn succeed(&self, result: Result<(), BackendError>) {
+        if let Err(error) = result {
+            (self.before_failing)();
+            crate::fault::fail(&format_args!("the transport failed: {error}"));
+        }
+    }
+
     /// Passes the time after a condition was found false `attempts` times in a row.
     #[inline]
     pub fn idle(&self, attempts: u32) {
         if let Some(poll) = self.poll {
-            crate::direct::succeed(poll());
+            self.succeed(poll());
         }
         if attempts >= self.spins_before_yield {
             (self.yield_now)();

@@ -1,8 +1,8 @@
 //! A host thread's calls to the transport.
 
+use crate::arch;
 use crate::cpu::Host;
 use crate::transport::{Amo, Completion, Pending, Reply, Target};
-use crate::{BackendError, arch, fault};
 
 /// A place that a host thread reaches through the transport.
 #[derive(Clone, Copy)]
@@ -20,7 +20,8 @@ impl Direct<'_> {
         for (target, done, bytes) in self.host.limits.fragments(self.target, bytes) {
             let source = (source + done) as *const u8;
             // SAFETY: a part of the caller's buffer.
-            succeed(unsafe { self.host.transport.put(target, source, bytes, completion) });
+            self.host
+                .succeed(unsafe { self.host.transport.put(target, source, bytes, completion) });
         }
     }
 
@@ -32,7 +33,8 @@ impl Direct<'_> {
         for (target, done, bytes) in self.host.limits.fragments(self.target, bytes) {
             let dest = (dest + done) as *mut u8;
             // SAFETY: a part of the caller's buffer.
-            succeed(unsafe { self.host.transport.get(target, dest, bytes, completion) });
+            self.host
+                .succeed(unsafe { self.host.transport.get(target, dest, bytes, completion) });
         }
     }
 
@@ -78,7 +80,7 @@ impl Direct<'_> {
         // SAFETY: the caller's promise, and the signal has no reply.
         unsafe {
             if (1..=self.host.limits.max_transfer).contains(&bytes) {
-                return succeed(transport.put_signal(
+                return self.host.succeed(transport.put_signal(
                     self.target,
                     source as _,
                     bytes,
@@ -90,20 +92,21 @@ impl Direct<'_> {
                 self.put(source, bytes, completion);
                 self.fence();
             }
-            succeed(transport.atomic(signal, amo, None));
+            self.host.succeed(transport.atomic(signal, amo, None));
         }
     }
 
     #[inline(never)]
     #[track_caller]
     pub(crate) fn fence(self) {
-        succeed(self.host.transport.fence(self.target.context));
+        self.host
+            .succeed(self.host.transport.fence(self.target.context));
     }
 
     #[inline(never)]
     #[track_caller]
     pub(crate) fn quiet(self, pending: Pending) {
-        succeed(self.host.transport.quiet(pending));
+        self.host.succeed(self.host.transport.quiet(pending));
     }
 
     /// # Safety
@@ -112,7 +115,8 @@ impl Direct<'_> {
     #[track_caller]
     pub(crate) unsafe fn atomic(self, amo: Amo, reply: Option<Reply>) {
         // SAFETY: the caller's promise.
-        succeed(unsafe { self.host.transport.atomic(self.target, amo, reply) });
+        self.host
+            .succeed(unsafe { self.host.transport.atomic(self.target, amo, reply) });
     }
 
     #[inline(never)]
@@ -128,14 +132,5 @@ impl Direct<'_> {
             self.atomic(amo, Some(reply));
             arch::load(reply.dest as usize, amo.bytes, arch::Order::Acquire)
         }
-    }
-}
-
-/// Ends the job if the transport failed.
-#[inline]
-#[track_caller]
-pub(crate) fn succeed(result: Result<(), BackendError>) {
-    if let Err(error) = result {
-        fault::fail(&format_args!("the transport failed: {error}"));
     }
 }

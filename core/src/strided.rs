@@ -175,7 +175,7 @@ impl<G: Group> Ctx<'_, G> {
         } = strides.in_bytes::<T>();
         let (crew, turn) = match block {
             0 => return,
-            ..=LARGE_BLOCK => (self.thread().crew(), self.turn()),
+            1..=LARGE_BLOCK => (self.thread().crew(), self.turn()),
             _ => self.crew().one_wave_each(),
         };
         turn.share(count)

@@ -45,6 +45,7 @@ fn play(my_pe: u32, window: usize, meeting: &Barrier) -> [u64; 4] {
         contexts_created: 0.into(),
         spins_before_yield: 0,
         yield_now: thread::yield_now,
+        before_failing: || (),
         nanoseconds: || 0,
     };
     let heap = window + my_pe as usize * HEAP;

@@ -130,6 +130,7 @@ fn play(pes: &[Pe], heaps: usize, me: usize, reduces: bool) -> Cost {
         contexts_created: 0.into(),
         spins_before_yield: 0,
         yield_now: || thread::park_timeout(Duration::from_secs(1)),
+        before_failing: || (),
         nanoseconds: || 0,
     };
     let (n, heap) = (pes.len() as u64, heaps + me * HEAP);

@@ -53,10 +53,15 @@ pub(crate) fn watch(device: Option<&Arc<dyn Device>>) {
     *lock(&DEVICE) = device.map(Arc::downgrade);
 }
 
+/// Lets the hub end this PE for another's fault, which the transport has only felt.
+pub(crate) fn await_verdict() {
+    LINK.get().map(|link| link.wait_for_hangup(HUB_PATIENCE));
+}
+
 /// Ends the job if a thread that serves the network has failed.
 pub(crate) fn unless_served(outcome: Result<(), rushmem_core::BackendError>) {
     if let Err(error) = outcome {
-        LINK.get().map(|link| link.wait_for_hangup(HUB_PATIENCE));
+        await_verdict();
         end(None, &format_args!("the transport failed: {error}"));
     }
 }

@@ -20,6 +20,7 @@ pub(crate) fn new<'a>(
         contexts_created: AtomicU32::new(0),
         spins_before_yield,
         yield_now: thread::yield_now,
+        before_failing: crate::fatal::await_verdict,
         nanoseconds: || {
             let now = clock_gettime(ClockId::Monotonic);
             now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64

@@ -3,12 +3,11 @@
 //! They lie in a user namespace, so they need no privileges, and vanish with their last process.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::{DEADLINE, Running, run};
+use crate::{DEADLINE, Running, run, set};
 
 /// An ordinary user's path lacks `ip` and `nft`.
 const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
@@ -60,15 +59,54 @@ impl Hosts {
         command
     }
 
-    /// A stand-in for `rsh ADDRESS COMMAND`, for a launcher that runs on one of the hosts.
-    pub fn remote_shell(&self) -> PathBuf {
-        self.scratch.path().join("rsh")
+    /// Open MPI's and MPICH's launchers on host 0, each with `pes[h]` PEs on host `h`.
+    pub fn launchers(&self, pes: &[u32]) -> [Command; 2] {
+        let slots = Self::ADDRESSES.iter().zip(pes);
+        let slots =
+            Vec::from_iter(slots.map(|(address, pes)| format!("{address}:{pes}"))).join(",");
+        let mut pmix = self.command(0, "mpirun.openmpi");
+        pmix.args(["--allow-run-as-root", "--bind-to", "none", "-H", &slots]);
+        pmix.args(["--mca", "plm_rsh_agent"]);
+        let mut pmi = self.command(0, "mpiexec.hydra");
+        pmi.args(["-iface", "eth0", "-hosts", &slots]);
+        pmi.args(["-launcher", "rsh", "-launcher-exec"]);
+        [pmix, pmi].map(|mut launcher| {
+            let total = pes.iter().sum::<u32>().to_string();
+            launcher
+                .arg(self.scratch.path().join("rsh"))
+                .args(["-n", &total]);
+            launcher
+        })
+    }
+
+    /// A PE as torchrun starts it, when `placement` gives the host of each. They meet on port 29501.
+    pub fn under_torchrun(&self, placement: &[usize], pe: usize, program: &str) -> Command {
+        let (host, pes, master) = (placement[pe], placement.len(), Self::ADDRESSES[0]);
+        let local = placement.iter().filter(|&&other| other == host).count();
+        let variables = format!(
+            "RANK={pe},WORLD_SIZE={pes},LOCAL_WORLD_SIZE={local},MASTER_ADDR={master},\
+             MASTER_PORT=29500,TORCHELASTIC_RUN_ID=none,TORCHELASTIC_RESTART_COUNT={host}"
+        );
+        let mut command = self.command(host, program);
+        set(&mut command, &variables);
+        command
     }
 
     /// Drops every packet between the hosts from now on, without telling the sender.
     pub fn cut(&self) {
-        let rules = "table inet cut { chain input { \
-                     type filter hook input priority 0; iifname eth0 drop; }; }";
+        self.drop_packets("");
+    }
+
+    /// The same, but for the PEs' meeting under torchrun.
+    pub fn cut_all_but_the_meeting(&self) {
+        self.drop_packets("tcp sport != 29501 tcp dport != 29501");
+    }
+
+    fn drop_packets(&self, condition: &str) {
+        let rules = format!(
+            "table inet cut {{ chain input {{ \
+             type filter hook input priority 0; iifname eth0 {condition} drop; }}; }}"
+        );
         for host in 0..2 {
             self.administer(host, &format!("echo '{rules}' | nft -f -"));
         }
@@ -88,6 +126,7 @@ impl Hosts {
         ended.output
     }
 
+    /// A stand-in for `rsh ADDRESS COMMAND`, for a launcher that runs on one of the hosts.
     fn write_remote_shell(&self) {
         let mut script = "#!/bin/sh\naddress=$1; shift\ncase $address in\n".to_owned();
         for (address, keeper) in Self::ADDRESSES.iter().zip(&self.keepers) {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use wait_timeout::ChildExt;
 
-const DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_secs(300);
 
 /// A process that is killed if it outlives its test.
 pub struct Running {
@@ -103,6 +103,11 @@ impl Ended {
             );
         }
     }
+}
+
+/// Sets variables that are written as `A=1,B=2`.
+pub fn set<'a>(command: &'a mut Command, variables: &str) -> &'a mut Command {
+    command.envs(variables.split(',').filter_map(|pair| pair.split_once('=')))
 }
 
 /// Runs `command` to its end.

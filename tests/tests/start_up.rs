@@ -4,42 +4,14 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rushmem_tests::hosts::Hosts;
-use rushmem_tests::{Ended, Running, run, wait_for};
+use rushmem_tests::{Ended, Running, run, set, wait_for};
 
 const MEMBER: &str = env!("CARGO_BIN_EXE_member");
 
-/// Sets variables that are written as `A=1,B=2`.
-fn set<'a>(command: &'a mut Command, variables: &str) -> &'a mut Command {
-    command.envs(variables.split(',').filter_map(|pair| pair.split_once('=')))
-}
-
-/// Open MPI's and MPICH's launchers on host 0, each with `pes[h]` PEs on host `h`.
-fn launchers(hosts: &Hosts, pes: &[u32]) -> [Command; 2] {
-    let slots = Hosts::ADDRESSES.iter().zip(pes);
-    let slots = Vec::from_iter(slots.map(|(address, pes)| format!("{address}:{pes}"))).join(",");
-    let mut pmix = hosts.command(0, "mpirun.openmpi");
-    pmix.args(["--allow-run-as-root", "--bind-to", "none", "-H", &slots]);
-    pmix.args(["--mca", "plm_rsh_agent"]);
-    let mut pmi = hosts.command(0, "mpiexec.hydra");
-    pmi.args(["-iface", "eth0", "-hosts", &slots]);
-    pmi.args(["-launcher", "rsh", "-launcher-exec"]);
-    [pmix, pmi].map(|mut launcher| {
-        let total = pes.iter().sum::<u32>().to_string();
-        launcher.arg(hosts.remote_shell()).args(["-n", &total]);
-        launcher
-    })
-}
-
 /// A PE as torchrun starts it, when `placement` gives the host of each.
 fn under_torchrun(hosts: &Hosts, placement: &[usize], pe: usize, part: &str) -> Command {
-    let (host, pes, master) = (placement[pe], placement.len(), Hosts::ADDRESSES[0]);
-    let local = placement.iter().filter(|&&other| other == host).count();
-    let variables = format!(
-        "RANK={pe},WORLD_SIZE={pes},LOCAL_WORLD_SIZE={local},MASTER_ADDR={master},\
-         MASTER_PORT=29500,TORCHELASTIC_RUN_ID=none,TORCHELASTIC_RESTART_COUNT={host}"
-    );
-    let mut command = hosts.command(host, MEMBER);
-    set(command.arg(part), &variables);
+    let mut command = hosts.under_torchrun(placement, pe, MEMBER);
+    command.arg(part);
     command
 }
 
@@ -77,7 +49,7 @@ fn assert_one_line(pe: Running, phrases: &[&str]) {
 #[test]
 fn mpi_launchers_start_a_job_on_one_machine_without_an_interface() {
     let hosts = Hosts::start();
-    for mut launcher in launchers(&hosts, &[3]) {
+    for mut launcher in hosts.launchers(&[3]) {
         // Opening a port would fail on this.
         launcher.env("RUSHMEM_INTERFACE", "missing0");
         assert_lines([run(launcher.args([MEMBER, "ring"]))], &ring_of(3));
@@ -87,7 +59,7 @@ fn mpi_launchers_start_a_job_on_one_machine_without_an_interface() {
 #[test]
 fn mpi_launchers_start_a_job_on_two_hosts() {
     let hosts = Hosts::start();
-    for mut launcher in launchers(&hosts, &[2, 2]) {
+    for mut launcher in hosts.launchers(&[2, 2]) {
         let expected = [
             "0 among 0..2 at (0, 2)",
             "1 among 0..2 at (1, 2)",
@@ -101,7 +73,7 @@ fn mpi_launchers_start_a_job_on_two_hosts() {
 #[test]
 fn a_wrong_interface_is_named_with_the_right_ones() {
     let hosts = Hosts::start();
-    let [_, mut launcher] = launchers(&hosts, &[1, 1]);
+    let [_, mut launcher] = hosts.launchers(&[1, 1]);
     launcher.env("RUSHMEM_INTERFACE", "ib7");
     let reason =
         "PE 0: RUSHMEM_INTERFACE=\"ib7\" is not valid: the interfaces with an address are eth0, lo";
@@ -111,7 +83,7 @@ fn a_wrong_interface_is_named_with_the_right_ones() {
 #[test]
 fn a_pe_that_exits_before_init_is_named_under_pmi() {
     let hosts = Hosts::start();
-    let [_, mut launcher] = launchers(&hosts, &[3]);
+    let [_, mut launcher] = hosts.launchers(&[3]);
     set(&mut launcher, "MEMBER_ABSENT=1,RUSHMEM_TIMEOUT=5");
     let ended = run(launcher.args([MEMBER, "ring"]));
     assert_ne!(ended.status, Some(0));

@@ -51,6 +51,16 @@ const LIBRARIES: &[Library] = &[
             |MR_(LOCAL|VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT|HMEM)|ENABLE|EAGAIN|EAVAIL|ENODATA)",
         opaque: "fid_(nic|pep|eq|wait|poll|cntr|stx|mc|av_set)|fi_(eq|wait|poll|cntr|av_set)_attr",
     },
+    Library {
+        output: "backends/bootstrap/src/sys.rs",
+        name: "Library",
+        headers: &["pmix.h"],
+        clang_arguments: &["-I/usr/lib/x86_64-linux-gnu/pmix2/include"],
+        functions: "PMIx_(Init|Finalize|Put|Commit|Fence|Get|Error_string|Get_version)",
+        types: "pmix_value_t",
+        constants: "PMIX_(SUCCESS|BOOL|STRING|UINT32|GLOBAL|RANK_WILDCARD|JOB_SIZE|COLLECT_DATA)",
+        opaque: "pmix_value__bindgen_ty_1",
+    },
 ];
 
 pub(crate) fn regenerate(sh: &Shell) -> Result<()> {

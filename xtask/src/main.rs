@@ -21,7 +21,7 @@ enum Task {
         /// The checks to run [default: all]
         checks: Vec<Check>,
     },
-    /// Build the NVSHMEM and raw CUDA baselines into target/baselines
+    /// Build the NVSHMEM, raw CUDA and Open MPI baselines into target/baselines
     Baselines,
     /// Regenerate the bindings to C libraries from the installed headers
     Bindings,
@@ -37,7 +37,7 @@ enum Check {
     Tests,
     /// The transport of examples/custom-transport lints and conforms
     CustomTransport,
-    /// The CUDA baselines compile
+    /// The baselines compile
     Baselines,
 }
 

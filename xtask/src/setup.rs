@@ -7,6 +7,19 @@ use xshell::{Shell, cmd};
 
 const REQUIREMENTS: &str = "xtask/requirements.txt";
 
+/// A program that the checks run, or that shows a library to be there, and its Debian package.
+const PROGRAMS: [(&str, &str); 9] = [
+    ("g++", "g++"),
+    ("make", "make"),
+    ("ucx_info", "ucx-utils"),
+    ("fi_info", "libfabric-bin"),
+    ("mpirun.openmpi", "openmpi-bin"),
+    ("mpiexec.hydra", "mpich"),
+    ("ss", "iproute2"),
+    ("nft", "nftables"),
+    ("unshare", "util-linux"),
+];
+
 /// A Python environment under `target/`.
 pub(crate) struct Tools {
     environment: PathBuf,
@@ -69,10 +82,21 @@ fn rust_components(sh: &Shell) -> Result<()> {
 }
 
 fn system_packages(sh: &Shell) -> Result<()> {
-    let mut missing: Vec<&str> = ["g++", "make"]
+    let is_missing = |program: &str| {
+        which::which(program).is_err() && !Path::new("/usr/sbin").join(program).exists()
+    };
+    let mut missing: Vec<&str> = PROGRAMS
         .into_iter()
-        .filter(|name| which::which(name).is_err())
+        .filter_map(|(program, package)| is_missing(program).then_some(package))
         .collect();
+    // `oshcc` comes without its headers.
+    if cmd!(sh, "oshcc -E -x c -")
+        .stdin("#include <shmem.h>")
+        .output()
+        .is_err()
+    {
+        missing.push("libopenmpi-dev");
+    }
     if cmd!(sh, "python3 -c 'import ensurepip'").output().is_err() {
         missing.push("python3-venv");
     }
@@ -86,7 +110,11 @@ fn system_packages(sh: &Shell) -> Result<()> {
         "sudo"
     };
     cmd!(sh, "{as_root} apt-get update").run()?;
-    Ok(cmd!(sh, "{as_root} apt-get install --yes {missing...}").run()?)
+    Ok(cmd!(
+        sh,
+        "{as_root} DEBIAN_FRONTEND=noninteractive apt-get install --yes {missing...}"
+    )
+    .run()?)
 }
 
 fn python_packages(sh: &Shell) -> Result<Tools> {

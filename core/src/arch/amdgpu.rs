@@ -115,6 +115,12 @@ pub(super) fn clock() -> u64 {
     steady_counter()
 }
 
+/// Sleeps for about a microsecond.
+#[inline(always)]
+pub(super) fn doze() {
+    amdgpu::s_sleep::<32>();
+}
+
 /// Sleeps for about a millisecond.
 #[inline(always)]
 pub(super) fn nap() {

@@ -128,6 +128,12 @@ impl<'a> Lane<'a> {
         }
     }
 
+    /// A `pause` in a wait for another processor, whose memory is costly to poll.
+    #[inline]
+    pub(crate) fn back_off(self, attempts: u32) {
+        self.pause(attempts);
+    }
+
     /// Marks a read that a program may poll with: simulated lanes are never pre-empted.
     #[inline(always)]
     pub(crate) fn share_time(self) {

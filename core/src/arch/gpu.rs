@@ -74,6 +74,13 @@ impl<'a> Lane<'a> {
     pub(crate) fn pause(self, _attempts: u32) {}
 
     #[inline(always)]
+    pub(crate) fn back_off(self, attempts: u32) {
+        for _ in 0..(attempts / 8).min(16) {
+            target::doze();
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn share_time(self) {}
 }
 

@@ -131,6 +131,13 @@ pub(super) fn clock() -> u64 {
     now
 }
 
+/// Sleeps for about a microsecond.
+#[inline(always)]
+pub(super) fn doze() {
+    // SAFETY: touches no memory.
+    unsafe { asm!("nanosleep.u32 1000;", options(nostack)) }
+}
+
 /// Sleeps for about a millisecond.
 #[inline(always)]
 pub(super) fn nap() {

@@ -14,7 +14,16 @@ use crate::transport::{Amo, AmoOp};
 use crate::{Cells, Ctx, KernelArg, Workgroup};
 
 /// The most threads in its one workgroup.
-pub const MOST_THREADS: u32 = 256;
+pub const MOST_THREADS: u32 = 512;
+
+/// Its ring, which the host fills while the courier is at work on a part of it.
+pub type Inbox = Ring<Memory, 2048>;
+
+/// The requests that it looks for when there were none: one sector of each plane.
+const NARROWEST_LOOK: usize = 4;
+
+/// It thinks of leaving once in this many rounds.
+const ROUNDS_PER_WATCH: u32 = 16;
 
 /// Its workgroup memory: a request for each thread, and a word for each wave.
 pub const WORKGROUP_MEMORY: u32 = MOST_THREADS * (size_of::<Packed>() as u32 + 4);
@@ -41,7 +50,8 @@ pub enum Notice {
 #[derive(Clone, Copy, KernelArg)]
 #[repr(C)]
 pub struct Orders {
-    /// The address of its ring. A reply is left in the slot, and is there once the ticket is freed.
+    /// The address of its [`Inbox`]. Once a request that wants a reply is freed, the reply is in its
+    /// slot and all earlier requests have taken effect.
     pub ring: usize,
     /// The address of a word for each [`Notice`].
     pub notices: usize,
@@ -60,8 +70,8 @@ pub fn count_launch(shmem: &Ctx) {
 /// Applies requests until it is time to leave.
 ///
 /// # Safety
-/// The launch is the only one with these orders: one workgroup with [`WORKGROUP_MEMORY`] and at most
-/// [`MOST_THREADS`]. Requests name places in mapped heaps.
+/// The launch is the only one with these orders: one workgroup of whole waves, with
+/// [`WORKGROUP_MEMORY`] and at most [`MOST_THREADS`]. Requests name places in mapped heaps.
 #[inline(always)]
 pub unsafe fn run(shmem: &Ctx, orders: Orders) {
     let (all, me) = (shmem.workgroup(), shmem.thread_index());
@@ -74,34 +84,46 @@ pub unsafe fn run(shmem: &Ctx, orders: Orders) {
             .workgroup_memory()
             .slice(MOST_THREADS as usize * size_of::<Packed>() / 4..),
     };
-    let (mut next, mut width, mut idle_rounds) = (courier.ring.freed(), 0, 0_u32);
+    let (mut next, mut count, mut idle_rounds) = (courier.ring.freed(), 0, 0_u32);
     // The last thread keeps the watch, beside the first wave's look at the ring.
     let (keeps_watch, mut watch) = (me == all.size() - 1, Watch::new(shmem, orders));
     if keeps_watch {
         watch.set_running(1);
     }
     loop {
-        // A narrow look comes back sooner.
-        let looks = me < width.max(all.wave_size() as usize);
-        let request = match looks {
-            true => courier.ring.peek_packed(next + me as u64),
-            false => None,
-        };
-        let leaves = keeps_watch && watch.is_time_to_leave();
-        let count = courier.first_thread_with(request.is_none());
-        if count > 0 {
-            // SAFETY: the caller's promise.
-            unsafe { courier.apply(next, count, request.unwrap_or_default()) };
-            (next, idle_rounds) = (next + count as u64, 0);
-            if keeps_watch {
-                courier.ring.free(next);
+        for _ in 0..ROUNDS_PER_WATCH {
+            // A narrow look comes back sooner.
+            let packed = match me < NARROWEST_LOOK.max(count * 4) {
+                true => courier.ring.peek_packed(next + me as u64),
+                false => None,
+            };
+            count = all.sync_count(packed.is_some());
+            if count == 0 {
+                shmem.lane.pause(idle_rounds);
+                idle_rounds = idle_rounds.saturating_add(1);
+                continue;
             }
-        } else {
-            shmem.lane.pause(idle_rounds);
-            idle_rounds = idle_rounds.saturating_add(1);
+            let (ticket, request) = (next + me as u64, packed.map(Request::unpack));
+            let is_plain = |it: Request| {
+                me < count && !(it.fenced || it.wants_reply || it.action == Action::Put)
+            };
+            let all_plain = all.sync_all(request.is_none_or(is_plain));
+            // SAFETY: the caller's promise.
+            unsafe {
+                match request {
+                    _ if !all_plain => count = courier.apply(next, packed),
+                    Some(request) => courier.apply_word(ticket, request),
+                    None => {}
+                }
+            }
+            (next, idle_rounds) = (next + count as u64, 0);
+            match keeps_watch {
+                true if all_plain => courier.ring.free_words(next),
+                true => courier.ring.free(next),
+                false => {}
+            }
         }
-        width = count * 8;
-        if all.sync_any(leaves) {
+        if all.sync_any(keeps_watch && watch.is_time_to_leave()) {
             return;
         }
     }
@@ -109,7 +131,7 @@ pub unsafe fn run(shmem: &Ctx, orders: Orders) {
 
 struct Courier<'a> {
     all: Ctx<'a, Workgroup>,
-    ring: Ring,
+    ring: Inbox,
     requests: Cells<'a, Packed>,
     counts: Cells<'a, u32>,
 }
@@ -128,15 +150,24 @@ impl Courier<'_> {
             self.counts.set(crew.wave as usize, first);
         }
         all.sync_threads();
-        let first = (0..crew.waves as usize).fold(u32::MAX, |min, i| min.min(self.counts.get(i)));
+        // Each lane reads one wave's, since reads in a row would each wait for the last.
+        let (lane, waves) = (all.lane.lane_id(), crew.waves);
+        let first = self.counts.get(lane.min(waves - 1) as usize);
+        let votes = all.lane.ballot(crew.mask, first < all.size() as u32);
+        let wave = if votes.is_empty() { 0 } else { votes.lowest() };
+        let first = all.lane.shuffle(crew.mask, first.into(), 4, wave);
         all.sync_threads();
         first as usize
     }
 
-    /// Applies `count` requests, one from each thread, all at once as far as no fence comes
-    /// between. The workgroup is synchronised on return.
+    /// Applies the threads' requests up to the first that has not arrived, all at once as far as no
+    /// fence comes between, and returns their number. The workgroup is synchronised on return.
     #[inline(always)]
-    unsafe fn apply(&self, first_ticket: u64, count: usize, packed: Packed) {
+    unsafe fn apply(&self, first_ticket: u64, packed: Option<Packed>) -> usize {
+        let (count, packed) = (
+            self.first_thread_with(packed.is_none()),
+            packed.unwrap_or_default(),
+        );
         let (all, me, request) = (&self.all, self.all.thread_index(), Request::unpack(packed));
         let (has_one, mut start) = (me < count, 0);
         self.requests.set(me, packed);
@@ -160,6 +191,7 @@ impl Courier<'_> {
             all.sync_threads();
             start = end;
         }
+        count
     }
 
     #[inline(always)]
@@ -173,7 +205,8 @@ impl Courier<'_> {
                     arch::store(self.ring.slot(ticket), 8, old);
                 }
                 Action::Atomic(op) => arch::update(place, request.amo(op)),
-                _ => arch::store(place, request.bytes, request.value),
+                Action::PutWord => arch::store(place, request.bytes, request.value),
+                _ => {}
             }
         }
     }

@@ -12,6 +12,9 @@ use crate::transport::{Amo, AmoOp};
 /// The data that goes with one request.
 pub const SLOT_BYTES: usize = 4096;
 
+/// A sender far back in the queue looks at the ring once in this many attempts.
+const RARE_LOOK: u32 = 128;
+
 const REPLY_PLANE: usize = 4;
 const COLLECTED_PLANE: usize = 6;
 const PLANES: usize = 7;
@@ -154,6 +157,13 @@ impl<B: Bus, const SLOTS: usize> Ring<B, SLOTS> {
     #[inline(always)]
     pub fn free(self, count: u64) {
         self.bus.fence();
+        self.free_words(count);
+    }
+
+    /// The same for requests that have no data and want no reply. Their words have been read, or
+    /// the caller would not know of them.
+    #[inline(always)]
+    pub fn free_words(self, count: u64) {
         // SAFETY: the ring's first word.
         unsafe { self.bus.store(self.base, count) }
     }
@@ -210,7 +220,7 @@ impl<B: Bus, const SLOTS: usize> Tickets<B, SLOTS> {
     pub fn take(self, count: u64, pause: impl FnMut(u32)) -> u64 {
         // SAFETY: the first word.
         let first = unsafe { self.ring.bus.fetch_add(self.address, count) };
-        self.await_freed((first + count).saturating_sub(SLOTS as u64), pause);
+        self.await_freed((first + count).saturating_sub(SLOTS as u64), count, pause);
         first
     }
 
@@ -222,23 +232,28 @@ impl<B: Bus, const SLOTS: usize> Tickets<B, SLOTS> {
         unsafe { (bus.load(self.address), bus.load(self.address + 8)) }
     }
 
-    /// Waits until the first `count` tickets are dealt with.
+    /// Waits until the first `count` tickets are dealt with. Many readers would choke the bus, so
+    /// only a sender that is within `near` of that looks at the ring all the time.
     #[inline(always)]
-    pub fn await_freed(self, count: u64, mut pause: impl FnMut(u32)) {
-        let (bus, seen, mut attempts) = (self.ring.bus, self.address + 8, 0_u32);
-        // SAFETY: the second word.
-        if unsafe { bus.acquire(seen) } >= count {
-            return;
-        }
+    pub fn await_freed(self, count: u64, near: u64, mut pause: impl FnMut(u32)) {
+        let (bus, address, mut attempts) = (self.ring.bus, self.address + 8, 0_u32);
         loop {
-            let freed = self.ring.freed();
-            if freed >= count {
-                bus.fence();
-                // SAFETY: the second word. A late store can lower it, which only costs a trip.
-                return unsafe { bus.store(seen, freed) };
+            // SAFETY: the second word.
+            let seen = unsafe { bus.acquire(address) };
+            if seen >= count {
+                return;
+            }
+            // The others look now and then, because a late store can lower the count.
+            if count - seen <= near || attempts % RARE_LOOK == RARE_LOOK - 1 {
+                let freed = self.ring.freed();
+                if freed >= count {
+                    bus.fence();
+                    // SAFETY: the second word.
+                    return unsafe { bus.store(address, freed) };
+                }
             }
             pause(attempts);
-            attempts = attempts.saturating_add(1);
+            attempts = attempts.wrapping_add(1);
         }
     }
 }
@@ -267,6 +282,12 @@ impl<B: Bus, const SLOTS: usize> Receiver<B, SLOTS> {
     /// How many requests it has taken.
     pub fn received(&self) -> u64 {
         self.next
+    }
+
+    /// Whether the next request has arrived.
+    #[inline(always)]
+    pub fn has_request(&self) -> bool {
+        self.ring.peek_packed(self.next).is_some()
     }
 
     /// The next request and its ticket, if it has arrived.

@@ -173,7 +173,7 @@ impl Rings<'_> {
             if let Some(value) = ring.answer(ticket) {
                 return value;
             }
-            self.lane.pause(attempts);
+            self.lane.back_off(attempts);
             attempts = attempts.saturating_add(1);
         }
     }
@@ -204,7 +204,9 @@ fn drain_others(rings: Rings) {
     }
     for index in LaneMask(busy.into()).lanes() {
         let tickets = rings.ring(index as usize).1;
-        tickets.await_freed(tickets.counts().0, |attempts| rings.lane.pause(attempts));
+        tickets.await_freed(tickets.counts().0, u64::MAX, |attempts| {
+            rings.lane.back_off(attempts)
+        });
     }
 }
 

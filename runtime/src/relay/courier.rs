@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use rushmem_core::BackendError;
 use rushmem_core::device::{Device, Launch, ModuleId, Shape, State, StreamId};
-use rushmem_core::proxy::courier::{MOST_THREADS, Notice, Orders, WORKGROUP_MEMORY};
-use rushmem_core::proxy::{self, Ring};
+use rushmem_core::proxy;
+use rushmem_core::proxy::courier::{Inbox, MOST_THREADS, Notice, Orders, WORKGROUP_MEMORY};
 use rushmem_core::transport::Transport;
 use rushmem_stream_kernels::courier::rushmem_courier;
 
@@ -24,7 +24,7 @@ const END_POLL: Duration = Duration::from_micros(200);
 
 /// The kernel's ring, and a thread that launches it.
 pub(crate) struct Courier {
-    pub(super) ring: Ring,
+    pub(super) ring: Inbox,
     /// The requests that have been put into the ring.
     sent: AtomicU64,
     /// Set by whoever needs the kernel, and cleared just before it is launched.
@@ -44,10 +44,10 @@ impl Courier {
         state: State,
         idle: Arc<dyn Transport>,
     ) -> Result<Arc<Self>, Error> {
-        let pages = Pages::new(&open.memory, NOTICE_PAGE + <Ring>::BYTES)?;
+        let pages = Pages::new(&open.memory, NOTICE_PAGE + Inbox::BYTES)?;
         let courier = Arc::new(Self {
             // SAFETY: zeroed pages, which live as long as the ring.
-            ring: unsafe { Ring::new(proxy::Memory, pages.address + NOTICE_PAGE) },
+            ring: unsafe { Inbox::new(proxy::Memory, pages.address + NOTICE_PAGE) },
             sent: AtomicU64::new(0),
             wanted: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
@@ -138,7 +138,7 @@ impl Courier {
         let threads = match properties.image_format {
             Some(_) => MOST_THREADS,
             // Simulated threads only take turns.
-            None => properties.wave_size + 1,
+            None => 2 * properties.wave_size,
         };
         // SAFETY: this is the only launch, its shape is the one asked for, and the inbox sends only
         // requests for mapped heaps.

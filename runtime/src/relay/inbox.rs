@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rushmem_core::BackendError;
-use rushmem_core::proxy::{Action, Bus, Memory, Request, Ring, SLOT_BYTES};
+use rushmem_core::proxy::{Action, Bus, Memory, Request, SLOT_BYTES, courier};
 use rushmem_core::transport::{
     Amo, Completion, ContextId, Limits, Pending, Reply, Target, Transport, Window, Word, copy,
 };
@@ -31,6 +31,8 @@ struct Books {
     freed: u64,
     /// Whether a fence has come since the last request.
     fenced: bool,
+    /// Whether the last request wants no reply, so that its being freed will prove nothing.
+    unconfirmed: bool,
     /// Replies that are still in their slots: the ticket, where they go, and their size.
     owed: VecDeque<(u64, usize, usize)>,
 }
@@ -63,14 +65,14 @@ impl Turn<'_> {
     #[inline(always)]
     fn send(&mut self, request: Request, fill: impl FnOnce(*mut u8)) -> u64 {
         let (ring, ticket) = (self.courier.ring, self.books.next);
-        if ticket - self.books.freed == <Ring>::SLOTS {
+        if ticket - self.books.freed == courier::Inbox::SLOTS {
             self.await_freed(self.books.freed + 1);
         }
         fill(ring.slot(ticket) as *mut u8);
         Memory.fence();
         let fenced = std::mem::take(&mut self.books.fenced);
         ring.publish(ticket, Request { fenced, ..request });
-        self.books.next += 1;
+        (self.books.next, self.books.unconfirmed) = (ticket + 1, !request.wants_reply);
         ticket
     }
 
@@ -88,7 +90,20 @@ impl Turn<'_> {
     }
 
     fn complete(&mut self, completion: Completion) {
-        if completion == Completion::OnReturn && self.books.freed < self.books.next {
+        if completion == Completion::OnQuiet {
+            return;
+        }
+        if self.books.unconfirmed {
+            let quiet = Request::new(Action::Quiet, 0, 0, 0);
+            self.send(
+                Request {
+                    wants_reply: true,
+                    ..quiet
+                },
+                |_| {},
+            );
+        }
+        if self.books.freed < self.books.next {
             self.await_freed(self.books.next);
         }
     }

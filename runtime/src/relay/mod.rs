@@ -94,19 +94,16 @@ impl Proxy {
     pub(crate) fn drain(&self, heap: Option<usize>) -> Result<(), BackendError> {
         // SAFETY: the heap's control area.
         let taken = heap.map(|heap| unsafe { proxy::tickets_taken(heap) });
-        for round in 0.. {
+        loop {
             let mut rings = lock(&self.service.rings);
-            let found = rings.round()?;
-            let done = match taken {
-                Some(taken) => taken.into_iter().zip(rings.received()).all(|(a, b)| a <= b),
-                None => !found || round == Rings::ROUNDS_PER_LAP,
-            };
-            drop(rings);
-            match done {
-                true => break,
-                false if !found => thread::yield_now(),
-                false => {}
+            rings.empty()?;
+            if taken
+                .is_none_or(|taken| taken.into_iter().zip(rings.received()).all(|(a, b)| a <= b))
+            {
+                break;
             }
+            drop(rings);
+            thread::yield_now();
         }
         self.service.transport.progress()
     }

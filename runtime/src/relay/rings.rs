@@ -1,6 +1,7 @@
 //! Hands what kernels have written into the rings to the transport.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rushmem_core::BackendError;
 use rushmem_core::device::Memory;
@@ -11,11 +12,26 @@ use rushmem_core::transport::{
 
 use super::pages::Pages;
 
-/// The most requests that one ring sends in a round, which bounds the others' wait.
+/// The most that one ring sends in a turn. A request counts as one, and so does each 64 bytes.
 const BURST: usize = 256;
+
+/// A turn with no more than this is that of a workgroup which waits for its answers.
+const TRICKLE: usize = 2;
+
+/// For this long after such a turn, floods in other rings get short turns and then rest. That keeps
+/// the queues beyond the proxy empty, which all rings share.
+const COURTESY: Duration = Duration::from_micros(500);
+const SHORT_BURST: usize = 64;
+const REST_FACTOR: u32 = 4;
 
 pub(super) struct Rings {
     receivers: [Receiver; RINGS],
+    /// For each ring that rests, until when.
+    rests: [Option<Instant>; RINGS],
+    /// The ring that last had a trickle, and when.
+    trickle: Option<(usize, Instant)>,
+    /// Whether each ring's last turn was longer than a trickle.
+    was_busy: [bool; RINGS],
     batch: Batch,
     pages: Pages,
 }
@@ -31,9 +47,6 @@ struct Batch {
 }
 
 impl Rings {
-    /// Rounds that take all that the rings can hold.
-    pub(super) const ROUNDS_PER_LAP: usize = <Ring>::SLOTS as usize / BURST;
-
     pub(super) fn new(
         memory: &Arc<dyn Memory>,
         transport: Arc<dyn Transport>,
@@ -44,6 +57,9 @@ impl Rings {
             |index| unsafe { Ring::new(proxy::Memory, pages.address + index * <Ring>::BYTES) };
         Ok(Self {
             receivers: std::array::from_fn(|index| Receiver::new(ring(index))),
+            rests: [None; RINGS],
+            trickle: None,
+            was_busy: [false; RINGS],
             batch: Batch {
                 limits: transport.limits(),
                 transport,
@@ -67,27 +83,66 @@ impl Rings {
     /// Gives each ring a turn, and says whether any had a request.
     pub(super) fn round(&mut self) -> Result<bool, BackendError> {
         let mut any = false;
-        for receiver in &mut self.receivers {
-            for _ in 0..BURST {
-                let Some((ticket, request)) = receiver.receive() else {
-                    break;
-                };
+        for ring in 0..RINGS {
+            if self.receivers[ring].has_request() {
                 any = true;
-                if request.action == Action::PutWord && !request.collective {
-                    self.batch.words.push(request.word());
-                } else {
-                    self.batch.issue(receiver.ring, ticket, request)?;
-                }
+                self.take_turn(ring)?;
             }
-            self.batch.send_words()?;
         }
+        self.finish_round().map(|()| any)
+    }
+
+    /// Takes all that the rings hold now.
+    pub(super) fn empty(&mut self) -> Result<(), BackendError> {
+        for receiver in &mut self.receivers {
+            // A ring has no more requests than slots until some are retired.
+            self.batch.take(receiver, usize::MAX)?;
+        }
+        self.finish_round()
+    }
+
+    fn take_turn(&mut self, ring: usize) -> Result<(), BackendError> {
+        let start = Instant::now();
+        if self.rests[ring].is_some_and(|until| start < until) {
+            return Ok(());
+        }
+        let yields = self
+            .trickle
+            .is_some_and(|(other, when)| other != ring && start - when < COURTESY);
+        let burst = if yields { SHORT_BURST } else { BURST };
+        let load = self.batch.take(&mut self.receivers[ring], burst)?;
+        self.rests[ring] =
+            (yields && load > TRICKLE).then(|| start + start.elapsed() * REST_FACTOR);
+        if !std::mem::replace(&mut self.was_busy[ring], load > TRICKLE) && load <= TRICKLE {
+            self.trickle = Some((ring, start));
+        }
+        Ok(())
+    }
+
+    fn finish_round(&mut self) -> Result<(), BackendError> {
         self.batch.answer()?;
         self.receivers.iter_mut().for_each(Receiver::retire);
-        Ok(any)
+        Ok(())
     }
 }
 
 impl Batch {
+    /// Hands on requests until they come to `burst`, and returns what they came to.
+    fn take(&mut self, receiver: &mut Receiver, burst: usize) -> Result<usize, BackendError> {
+        let mut load = 0;
+        while load < burst
+            && let Some((ticket, request)) = receiver.receive()
+        {
+            load += 1 + request.bytes / 64;
+            if request.action == Action::PutWord && !request.collective {
+                self.words.push(request.word());
+            } else {
+                self.issue(receiver.ring, ticket, request)?;
+            }
+        }
+        self.send_words().map(|()| load)
+    }
+
     fn send_words(&mut self) -> Result<(), BackendError> {
         if !self.words.is_empty() {
             // SAFETY: the core has checked them.
@@ -136,7 +191,10 @@ impl Batch {
                     }
                     transport.atomic(target, request.amo(op), reply)?;
                 }
-                Action::Fence => return Ok(ring.reply(ticket, 0)),
+                Action::Fence => {
+                    ring.reply(ticket, 0);
+                    return Ok(());
+                }
                 Action::Quiet => awaited = Pending::Context(context),
             }
         }

@@ -1,6 +1,7 @@
 //! Transfers, signals and waits on a stream.
 
 use bytemuck::Pod;
+use rushmem_core::proxy::RINGS;
 use rushmem_core::{Cells, Cmp, Dest, Signal, Source, Strides, Sym, SymSlice, Workgroup};
 use rushmem_stream_kernels::point_to_point::{
     Awaitable, Transfer, rushmem_put_signal, rushmem_quiet, rushmem_transfer,
@@ -8,7 +9,7 @@ use rushmem_stream_kernels::point_to_point::{
 };
 
 use super::{ONE_THREAD, Stream};
-use crate::Error;
+use crate::{Error, Shape};
 
 /// Point-to-point operations, as the [`Ctx`](crate::Ctx) methods of the same names. Each starts
 /// after the stream's earlier work, and is complete at its target before later work starts. A local
@@ -161,9 +162,18 @@ impl Stream<'_> {
         }))
     }
 
+    /// More workgroups than the proxy has rings would only queue up.
+    fn shape_towards(&self, pe: u32, bytes: usize) -> Shape {
+        let mut shape = self.shape_for(bytes);
+        if !self.job.state().maps(pe) {
+            shape.workgroups = shape.workgroups.min(RINGS as u32);
+        }
+        shape
+    }
+
     fn transfer(&self, transfer: Transfer) -> Result<(), Error> {
         self.builtin(
-            self.shape_for(transfer.local.len()),
+            self.shape_towards(transfer.pe, transfer.local.len()),
             rushmem_transfer(transfer),
         )
     }
@@ -176,7 +186,10 @@ impl Stream<'_> {
         }
         let strides = strides.in_bytes::<T>();
         // Scattered elements cost a thread as much as whole chunks do.
-        let shape = self.shape_for(strides.count.saturating_mul(strides.block.max(16)));
+        let shape = self.shape_towards(
+            ends.0.pe,
+            strides.count.saturating_mul(strides.block.max(16)),
+        );
         self.builtin(shape, rushmem_transfer_strided(ends.0, strides))
     }
 }

@@ -49,6 +49,7 @@ fn play(part: &str) -> Outcome {
                 thread::park();
             }
         }
+        "chatter" => chatter(&config.init()?),
         "launch-ring" => {
             let outcome = Launcher::new(2, env::current_exe()?, ["ring"]).run(|_| ())?;
             outcome
@@ -76,6 +77,19 @@ fn pass_a_token(job: &Job) -> Result<(u32, u32), rushmem::Error> {
     let previous = (me + pes - 1) % pes;
     assert_eq!(shmem.wait_until(token.at(0), Cmp::Ne, 0), previous + 1);
     Ok((me, pes))
+}
+
+/// Passes a token round the ring for ever, with puts that nobody waits to complete.
+fn chatter(job: &Job) -> Outcome {
+    let (shmem, token) = (job.ctx()?, job.alloc_zeroed::<u64>(1)?);
+    for lap in 1.. {
+        shmem.p(token.at(0), lap, (job.my_pe() + 1) % job.n_pes());
+        shmem.wait_until(token.at(0), Cmp::Ge, lap);
+        if lap == 10 {
+            println!("{} over {}", job.my_pe(), job.transport());
+        }
+    }
+    Ok(())
 }
 
 /// Start-up with no transport, so that only the link can notice a failure.
