@@ -172,3 +172,8 @@ fn a_reply_keeps_its_slot_until_it_is_collected() {
 fn two_senders_share_a_ring() {
     check::<2>(&[&[(Action::PutWord, 1)], &[(Action::Put, 2)]]);
 }
+
+#[test]
+fn two_senders_take_turns_in_one_slot() {
+    check::<1>(&[&[(Action::Put, 1)], &[(Action::Put, 2)]]);
+}

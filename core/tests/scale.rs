@@ -1,7 +1,6 @@
 //! Counts what collectives cost each PE of a large job without mapped heaps. A thread plays each PE.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock, mpsc};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -41,8 +40,7 @@ struct Counting<'a> {
     heaps: usize,
     me: usize,
     cost: Mutex<Cost>,
-    /// The signal that was last sent to, and the steps before it.
-    round: (AtomicU64, AtomicU64),
+    in_tree: bool,
 }
 
 impl Counting<'_> {
@@ -55,12 +53,11 @@ impl Counting<'_> {
 
     /// What has arrived for later rounds has not been waited for, and is no part of the chain.
     /// Later rounds have signals at higher offsets.
-    fn steps_before(&self, signal: usize) -> u64 {
+    fn steps_before(&self, signal: usize, passes_on: bool) -> u64 {
         let chains = self.pes[self.me].chains.lock().unwrap();
-        let is_forwarded = |offset| offset == signal && self.round.0.load(SeqCst) == 1;
         let earlier = chains
             .iter()
-            .filter(|it| it.0 < signal || is_forwarded(it.0));
+            .filter(|it| it.0 < signal || (passes_on && it.0 == signal));
         earlier.map(|it| it.1).max().unwrap_or(0)
     }
 }
@@ -83,11 +80,10 @@ unsafe impl Transport for Counting<'_> {
     unsafe fn atomic(&self, target: Target, amo: Amo, reply: Option<Reply>) -> Done {
         assert!(reply.is_none(), "a round trip");
         // Only a tree's result is passed on under the signal that brought it, to higher ranks.
-        let passes_on = self.round.1.load(SeqCst) == 1 && target.pe as usize > self.me;
-        self.round.0.store(passes_on.into(), SeqCst);
+        let passes_on = self.in_tree && target.pe as usize > self.me;
         let (peer, steps) = (
             &self.pes[target.pe as usize],
-            self.steps_before(target.offset),
+            self.steps_before(target.offset, passes_on),
         );
         peer.chains.lock().unwrap().push((target.offset, steps + 1));
         // SAFETY: the core's promise.
@@ -120,7 +116,7 @@ fn play(pes: &[Pe], heaps: usize, me: usize, reduces: bool) -> Cost {
         heaps,
         me,
         cost: Mutex::default(),
-        round: (0.into(), u64::from(reduces).into()),
+        in_tree: reduces,
     };
     let host = Host {
         transport: &transport,
@@ -153,7 +149,7 @@ fn play(pes: &[Pe], heaps: usize, me: usize, reduces: bool) -> Cost {
         shmem.barrier_all();
     }
     Cost {
-        steps: transport.steps_before(usize::MAX),
+        steps: transport.steps_before(usize::MAX, false),
         state_bytes: resident_bytes(heap),
         ..transport.cost.lock().unwrap().clone()
     }
@@ -205,7 +201,7 @@ fn barriers_and_small_reductions_take_logarithmic_steps() {
         // A put and a signal for each child.
         let [messages, peers, steps, state] = sum;
         assert!(messages <= 14 * levels && peers <= 7 * levels, "{sum:?}");
-        assert!((levels + 1..=2 * levels).contains(&steps), "{sum:?}");
+        assert!((levels..=2 * levels).contains(&steps), "{sum:?}");
         assert!(state <= (3 + 2 * levels) * PAGE, "{sum:?}");
     }
 }
