@@ -26,7 +26,12 @@ fn auto_mixes_ipc_with_the_first_library_that_starts() {
     drop(chatter(&hosts, &[0, 0, 1], "", "ipc+ucx"));
     let hosts = Hosts::start();
     // Neighbours by number are on different hosts here.
-    chatter(&hosts, &[0, 1, 0, 1], "UCX_TLS=rc_verbs", "ipc+libfabric");
+    chatter(
+        &hosts,
+        &[0, 1, 0, 1],
+        "UCX_TLS=rc_verbs,UCX_LOG_FILE=stderr",
+        "ipc+libfabric",
+    );
 }
 
 #[test]
