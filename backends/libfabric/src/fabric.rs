@@ -299,7 +299,7 @@ unsafe impl Fabric for Libfabric {
                 0
             },
             hardware: provider.is_hardware(),
-            writes_win_from: 64 << 10,
+            writes_win_from: 32 << 10,
             reads_win_from: 32 << 10,
             atomics: provider.has(FI_ATOMIC),
             gpu_memory: provider.has(FI_HMEM),
@@ -421,12 +421,8 @@ unsafe impl Fabric for Libfabric {
     }
 
     fn poll(&mut self, inbox: &mut Inbox) -> Result<bool, Failure> {
-        let anonymous = |reason| Failure {
-            endpoint: None,
-            reason,
-        };
         // Reposting waits until now, so that an answer need not wait for it.
-        self.post_receives().map_err(anonymous)?;
+        self.post_receives().map_err(Failure::anonymous)?;
         let (queue, mut entries) = (self.domain.queue.0, [fi_cq_msg_entry::default(); 16]);
         // SAFETY: the queue writes entries of this format, and no more than it is told.
         let code =
@@ -434,7 +430,7 @@ unsafe impl Fabric for Libfabric {
         let count = match code {
             AGAIN => 0,
             _ if -code == FI_EAVAIL as isize => return Err(self.read_failure()),
-            _ => check(code, "read completions").map_err(anonymous)?,
+            _ => check(code, "read completions").map_err(Failure::anonymous)?,
         };
         entries[..count]
             .iter()

@@ -52,7 +52,13 @@ impl Provider {
         seen.sort();
         seen.dedup();
         let usable = offers.into_iter().filter(|offer| offer.suits(reach));
-        let best = usable.min_by_key(|offer| (offer.rank(), offer.is_loopback()));
+        let best = usable.min_by_key(|offer| {
+            (
+                offer.rank(),
+                offer.is_loopback(),
+                offer.is_needlessly_layered(),
+            )
+        });
         best.ok_or_else(|| {
             let need = match reach {
                 _ if seen.is_empty() => "has reliable messages".into(),
@@ -151,6 +157,12 @@ impl Provider {
             Some(position) => 1 + position,
             None => 1 + SOCKETS.len(),
         }
+    }
+
+    /// Over sockets, a layer such as rxm adds only atomics that messages do better, and it takes
+    /// 70 MB of buffers.
+    fn is_needlessly_layered(&self) -> bool {
+        !self.is_hardware() && self.name() != self.core()
     }
 
     fn is_loopback(&self) -> bool {

@@ -166,3 +166,13 @@ pub struct Failure {
     /// The library's words.
     pub reason: BackendError,
 }
+
+impl Failure {
+    /// One that no peer is known to be behind.
+    pub fn anonymous(reason: BackendError) -> Self {
+        Self {
+            endpoint: None,
+            reason,
+        }
+    }
+}

@@ -19,6 +19,7 @@ mod policy;
 mod progress;
 mod regions;
 mod self_test;
+mod sender;
 mod server;
 mod setup;
 mod shared;

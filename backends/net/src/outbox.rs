@@ -195,6 +195,24 @@ impl Outbox {
         }
     }
 
+    /// Adds a put and its signal, each with its offset, to the same message.
+    #[inline]
+    pub(crate) fn record_with_signal(
+        &mut self,
+        link: &mut Link,
+        (offset, put): (usize, Request),
+        (cell, amo): (usize, Amo),
+    ) {
+        let signal = Request::Atomic {
+            amo,
+            fetches: false,
+        };
+        self.make_room(link, put.most_words() + 1 + signal.most_words(), 0);
+        put.encode(offset, &mut self.batch);
+        Request::Fence.encode(0, &mut self.batch);
+        signal.encode(cell, &mut self.batch);
+    }
+
     /// Adds as many of the words as are for this peer and fit the batch, and returns how many.
     #[inline]
     pub(crate) fn record_words(&mut self, link: &mut Link, words: &[transport::Word]) -> usize {

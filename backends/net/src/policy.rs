@@ -16,7 +16,8 @@ pub(crate) struct Policy {
     reads_from: usize,
     /// Software may move a word in pieces, while a PE is waiting on it.
     moves_words_whole: bool,
-    batches_streams: bool,
+    /// The user has not asked for the library's operations.
+    may_choose: bool,
     pub(crate) max_transfer: usize,
     pub(crate) library_atomics: bool,
 }
@@ -35,7 +36,7 @@ impl Policy {
             writes_from,
             reads_from,
             moves_words_whole: abilities.hardware,
-            batches_streams: operations != Operations::Library,
+            may_choose: operations != Operations::Library,
             max_transfer: abilities.max_transfer.min(MAX_TRANSFER),
             library_atomics: atomics,
         }
@@ -61,9 +62,15 @@ impl Policy {
         bytes >= self.reads_from && (self.moves_words_whole || !Word::fits(offset, bytes))
     }
 
+    /// Whether a put shares its signal's message. That saves waiting for the library's write.
+    #[inline(always)]
+    pub(crate) fn joins_signal(&self, offset: usize, bytes: usize) -> bool {
+        !self.library_atomics && (self.may_choose || !self.library_writes(offset, bytes))
+    }
+
     /// Whether a put of this size goes by message after all, if it is one of a stream.
     #[inline(always)]
     pub(crate) fn batches_in_streams(&self, bytes: usize) -> bool {
-        self.batches_streams && bytes <= TINY
+        self.may_choose && bytes <= TINY
     }
 }

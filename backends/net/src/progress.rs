@@ -11,15 +11,17 @@ use std::time::{Duration, Instant};
 use rushmem_core::BackendError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::Sleep;
 use crate::engine::Engine;
-use crate::shared::{Shared, State};
-use crate::{Result, Sleep};
+use crate::shared::{Result, Shared, State};
 
 /// The longest that a batch waits for company.
 const NAP: Duration = Duration::from_micros(500);
 
-/// With more PEs than cores, their threads' naps must not add up to a core.
+/// For a PE that makes fewer than `DENSE_POLLS` in a nap because it lacks a core. The threads of
+/// many such PEs must not add up to one.
 const CROWDED_NAP: Duration = Duration::from_millis(4);
+const DENSE_POLLS: u64 = 100;
 
 /// Timed polling slows down from the first of these to the second while nothing happens.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
@@ -68,7 +70,8 @@ impl Progress<'_> {
     fn turn(&mut self) -> Result<bool> {
         let shared = self.shared;
         let polls = shared.polls();
-        let application_polls = std::mem::replace(&mut self.polls_seen, polls) != polls;
+        let new_polls = polls - std::mem::replace(&mut self.polls_seen, polls);
+        let application_polls = new_polls > 0;
         let limit = self
             .timeout
             .filter(|_| self.last_tick.elapsed() >= self.tick);
@@ -109,8 +112,9 @@ impl Progress<'_> {
         };
         if called {
             self.pause = SHORTEST_PAUSE;
+            let is_crowded = shared.yields && (1..DENSE_POLLS).contains(&new_polls);
             // Only stopping cuts a nap short.
-            thread::park_timeout(if shared.yields { CROWDED_NAP } else { NAP });
+            thread::park_timeout(if is_crowded { CROWDED_NAP } else { NAP });
         }
         Ok(true)
     }

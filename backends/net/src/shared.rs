@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 use rushmem_core::BackendError;
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::Result;
 use crate::engine::Engine;
+
+/// The error is boxed, since moving its 400 bytes about would double the cost of a small put.
+pub(crate) type Result<T = ()> = crate::Result<T, Box<BackendError>>;
 
 /// How long a wait on a core of its own polls in vain before it yields between polls. A library's
 /// own threads may need the core, but yielding to a stranger can cost milliseconds.
@@ -52,7 +54,7 @@ pub(crate) struct Guard<'a> {
 }
 
 impl Shared {
-    pub(crate) fn new(engine: Engine, yields: bool) -> Result<Self> {
+    pub(crate) fn new(engine: Engine, yields: bool) -> crate::Result<Self> {
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
             .map_err(|error| BackendError::new(format_args!("cannot make an eventfd: {error}")))?;
         Ok(Self {
@@ -115,7 +117,7 @@ impl Shared {
     #[inline(always)]
     pub(crate) fn guard<'a>(&'a self, mut state: MutexGuard<'a, State>) -> Result<Guard<'a>> {
         if let Some(failure) = &state.failure {
-            return Err(failure.clone());
+            return Err(failure.clone().into());
         }
         // Any use of the library may undo its arming.
         let was_idle = std::mem::take(&mut state.thread_sleeps);
@@ -141,8 +143,11 @@ fn after_panic(poison: PoisonError<MutexGuard<State>>) -> MutexGuard<State> {
 impl State {
     /// Runs a step of the engine, and keeps its error for all later calls.
     #[inline(always)]
-    pub(crate) fn run<T>(&mut self, step: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
-        step(&mut self.engine).inspect_err(|error| self.failure = Some(error.clone()))
+    pub(crate) fn run<T>(
+        &mut self,
+        step: impl FnOnce(&mut Engine) -> crate::Result<T>,
+    ) -> Result<T> {
+        step(&mut self.engine).map_err(|error| self.failure.insert(error).clone().into())
     }
 }
 

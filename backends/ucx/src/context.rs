@@ -13,6 +13,9 @@ use crate::sys::*;
 /// The beginnings of the names of transports that do RMA in hardware.
 const HARDWARE: [&str; 5] = ["rc_", "dc_", "gga_", "srd", "ugni_rdma"];
 
+/// Left alone, newer versions copy large messages through 8 KiB segments, at a fifth of the speed.
+const TCP_TUNING: [(&str, &str); 2] = [("RNDV_SCHEME", "put_zcopy"), ("ZCOPY_THRESH", "4K")];
+
 pub(crate) struct Context {
     pub(crate) ucp: &'static Ucp,
     pub(crate) handle: ucp_context_h,
@@ -22,33 +25,41 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn open(ucp: &'static Ucp, reach: &Reach) -> Result<Self> {
-        let is_unset = |name: &str| env::var_os(format!("UCX_{name}")).is_none();
         let mut settings = Vec::new();
         if reach.one_machine {
             settings.push(("NET_DEVICES", "lo"));
             // Else it warns about that device if UCX_TLS has no use for it.
-            if is_unset("WARN_INVALID_CONFIG") {
-                settings.push(("WARN_INVALID_CONFIG", "n"));
-            }
+            settings.extend(unless_set(("WARN_INVALID_CONFIG", "n")));
         }
-        let context = Self::with_settings(ucp, &settings)?;
-        let Some(interface) = reach.interface.as_deref() else {
-            return Ok(context);
-        };
-        if reach.one_machine || !is_unset("NET_DEVICES") || !context.has(&["tcp"]) {
-            return Ok(context);
+        // Only a context can tell which transports there are to tune.
+        let first = Self::with_settings(ucp, &settings)?;
+        if !first.has(&["tcp"]) {
+            return Ok(first);
         }
-        if !context.resources.contains(&format!("tcp/{interface}")) {
+        if !first.has_hardware() {
+            settings.extend(TCP_TUNING.into_iter().flat_map(unless_set));
+        }
+        let interface = reach.interface.as_deref();
+        let interface = interface.filter(|_| !reach.one_machine && !is_set("NET_DEVICES"));
+        let devices = interface.map(|name| first.devices_with(name)).transpose()?;
+        settings.extend(devices.as_deref().map(|devices| ("NET_DEVICES", devices)));
+        drop(first);
+        Self::with_settings(ucp, &settings)
+    }
+
+    /// The network cards with RDMA, and of the TCP devices only `interface`.
+    fn devices_with(&self, interface: &str) -> Result<String> {
+        if !self.resources.contains(&format!("tcp/{interface}")) {
             return Err(BackendError::new(format_args!(
                 "UCX has no TCP interface {interface}: name one of those that it has, {}",
-                context.resources.join(" ")
+                self.resources.join(" ")
             )));
         }
-        // The interface replaces the other TCP devices, but no network card with RDMA.
-        let others = context.resources.iter().filter_map(|r| r.split_once('/'));
-        let cards = others.filter(|(_, device)| device.contains(':'));
-        let devices: Vec<_> = cards.map(|(_, device)| device).chain([interface]).collect();
-        Self::with_settings(ucp, &[("NET_DEVICES", &devices.join(","))])
+        let devices = self.resources.iter().filter_map(|r| r.split_once('/'));
+        let cards = devices
+            .map(|(_, device)| device)
+            .filter(|device| device.contains(':'));
+        Ok(cards.chain([interface]).collect::<Vec<_>>().join(","))
     }
 
     fn with_settings(ucp: &'static Ucp, settings: &[(&str, &str)]) -> Result<Self> {
@@ -134,6 +145,14 @@ impl Drop for Context {
         // SAFETY: its owner has released all that was made from it.
         unsafe { self.ucp.ucp_cleanup(self.handle) }
     }
+}
+
+fn is_set(name: &str) -> bool {
+    env::var_os(format!("UCX_{name}")).is_some()
+}
+
+fn unless_set<'a>(setting: (&'a str, &'a str)) -> Option<(&'a str, &'a str)> {
+    (!is_set(setting.0)).then_some(setting)
 }
 
 fn resources_in(report: &str) -> Vec<String> {

@@ -1,7 +1,9 @@
 //! Messages are active messages. Puts and atomics without a result are done when their endpoint
 //! has been flushed.
 
-use std::mem::swap;
+use std::collections::BTreeMap;
+use std::mem::{swap, take};
+use std::ops::Range;
 use std::ptr::{NonNull, null, null_mut};
 use std::slice;
 
@@ -13,6 +15,7 @@ use rushmem_net::{
 };
 
 use crate::context::Context;
+use crate::rendezvous::{RENDEZVOUS_FROM, RENDEZVOUS_ID, Transfer, on_note};
 use crate::requests::{Cell, Events, Request, on_error, on_message, reporting_to, settle};
 use crate::sys::*;
 use crate::{Result, library};
@@ -21,15 +24,20 @@ const MESSAGE_ID: u32 = 0;
 
 /// A UCP worker.
 pub struct Ucx {
-    ucp: &'static Ucp,
+    pub(crate) ucp: &'static Ucp,
     version: (u32, u32),
-    worker: ucp_worker_h,
+    pub(crate) worker: ucp_worker_h,
+    has_hardware: bool,
     descriptor: Option<i32>,
     error_mode: ucp_err_handling_mode_t,
     endpoints: Vec<ucp_ep_h>,
     /// Operations that the next flush of their endpoint completes.
     unflushed: Vec<(Endpoint, Token)>,
-    registered: Vec<ucp_mem_h>,
+    /// Rendezvous that are under way, by number.
+    pub(crate) transfers: BTreeMap<u64, Transfer>,
+    pub(crate) transfers_started: u64,
+    /// Each with the addresses that a rendezvous may touch.
+    pub(crate) registered: Vec<(ucp_mem_h, Range<u64>)>,
     /// Each with the address of its memory.
     imported: Vec<(ucp_rkey_h, u64)>,
     events: NonNull<Events>,
@@ -72,69 +80,83 @@ impl Ucx {
             },
             endpoints: Vec::new(),
             unflushed: Vec::new(),
+            has_hardware: context.has_hardware(),
+            transfers: BTreeMap::new(),
+            transfers_started: 0,
             registered: Vec::new(),
             imported: Vec::new(),
             events: Box::leak(Box::<Events>::default()).into(),
             context,
         };
+        ucx.listen(MESSAGE_ID, Some(on_message))?;
+        ucx.listen(RENDEZVOUS_ID, Some(on_note)).map(|()| ucx)
+    }
+
+    fn listen(&self, id: u32, cb: ucp_am_recv_callback_t) -> Result {
         let fields = UCP_AM_HANDLER_PARAM_FIELD_ID
             | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
             | UCP_AM_HANDLER_PARAM_FIELD_CB
             | UCP_AM_HANDLER_PARAM_FIELD_ARG;
         let handler = ucp_am_handler_param_t {
             field_mask: fields.into(),
-            id: MESSAGE_ID,
+            id,
             flags: UCP_AM_FLAG_WHOLE_MSG,
-            cb: Some(on_message),
-            arg: ucx.events.as_ptr().cast(),
+            cb,
+            arg: self.events.as_ptr().cast(),
         };
         // SAFETY: the events outlive the worker.
-        let status = unsafe { ucp.ucp_worker_set_am_recv_handler(worker, &handler) };
-        ucp.check(status, "receive messages").map(|()| ucx)
+        let status = unsafe {
+            self.ucp
+                .ucp_worker_set_am_recv_handler(self.worker, &handler)
+        };
+        self.ucp.check(status, "receive messages")
     }
 
-    fn events(&mut self) -> &mut Events {
+    pub(crate) fn way_to(&self, endpoint: Endpoint) -> (ucp_ep_h, Option<Endpoint>) {
+        (self.endpoints[endpoint.0], Some(endpoint))
+    }
+
+    pub(crate) fn events(&mut self) -> &mut Events {
         // SAFETY: no callback runs while `self` is borrowed, since that takes a call into UCP.
         unsafe { self.events.as_mut() }
     }
 
-    fn request(&mut self, endpoint: Endpoint) -> *mut Request {
+    fn request(&mut self, endpoint: Option<Endpoint>) -> *mut Request {
         let events = self.events;
         self.events().request(events, endpoint)
     }
 
-    /// Makes a call that may complete later. It gets the endpoint, a record and the parameters.
+    /// Makes a call that may complete later. It gets a record and the parameters.
     ///
     /// # Safety
     /// `call` passes the parameters to UCP, and returns what that returns.
     #[inline]
-    unsafe fn call(
+    pub(crate) unsafe fn call(
         &mut self,
-        endpoint: Endpoint,
+        endpoint: Option<Endpoint>,
         doing: &str,
-        call: impl FnOnce(ucp_ep_h, *mut Request, ucp_request_param_t) -> ucs_status_ptr_t,
+        call: impl FnOnce(*mut Request, ucp_request_param_t) -> ucs_status_ptr_t,
     ) -> Result {
         let request = self.request(endpoint);
-        let outcome = call(self.endpoints[endpoint.0], request, reporting_to(request));
+        let outcome = call(request, reporting_to(request));
         // SAFETY: the caller's promise.
         self.ucp.check(unsafe { settle(request, outcome) }, doing)
     }
 
     fn flush(&mut self) -> Result<(), Failure> {
-        let (ucp, mut unflushed) = (self.ucp, std::mem::take(&mut self.unflushed));
+        let (ucp, mut unflushed) = (self.ucp, take(&mut self.unflushed));
         unflushed.sort_unstable_by_key(|(endpoint, _)| endpoint.0);
         for group in unflushed.chunk_by(|a, b| a.0 == b.0) {
-            let endpoint = group[0].0;
+            let (ep, endpoint) = self.way_to(group[0].0);
             // SAFETY: the endpoint is open, and the record is free until the call.
             let flushed = unsafe {
-                self.call(endpoint, "flush", |ep, request, params| {
+                self.call(endpoint, "flush", |request, params| {
                     (*request)
                         .tokens
                         .extend(group.iter().map(|(_, token)| token));
                     ucp.ucp_ep_flush_nbx(ep, &params)
                 })
             };
-            let endpoint = Some(endpoint);
             flushed.map_err(|reason| Failure { endpoint, reason })?;
         }
         Ok(())
@@ -197,7 +219,7 @@ impl Drop for Ucx {
                 .iter()
                 .for_each(|&(key, _)| ucp.ucp_rkey_destroy(key));
             ucp.ucp_worker_destroy(self.worker);
-            for &memory in &self.registered {
+            for &(memory, _) in &self.registered {
                 ucp.ucp_mem_unmap(self.context.handle, memory);
             }
             drop(Box::from_raw(self.events.as_ptr()));
@@ -215,11 +237,12 @@ unsafe impl Fabric for Ucx {
     fn abilities(&self) -> Abilities {
         Abilities {
             protocol: "UCX".into(),
-            max_message: 32 << 10,
+            // It fits one TCP segment of UCX's, with the headers.
+            max_message: 60 << 10,
             max_transfer: usize::MAX,
-            hardware: self.context.has_hardware(),
-            writes_win_from: usize::MAX,
-            reads_win_from: usize::MAX,
+            hardware: self.has_hardware,
+            writes_win_from: RENDEZVOUS_FROM,
+            reads_win_from: RENDEZVOUS_FROM,
             atomics: true,
             gpu_memory: self.context.has_cuda(),
         }
@@ -250,7 +273,7 @@ unsafe impl Fabric for Ucx {
             err_mode: self.error_mode,
             err_handler: ucp_err_handler_t {
                 cb: Some(on_error),
-                arg: self.request(endpoint).cast(),
+                arg: self.request(Some(endpoint)).cast(),
             },
             ..Default::default()
         };
@@ -262,10 +285,10 @@ unsafe impl Fabric for Ucx {
     }
 
     fn send(&mut self, to: Endpoint, message: &mut Vec<u64>) -> Result<Offer> {
-        let ucp = self.ucp;
+        let (ucp, (ep, to)) = (self.ucp, self.way_to(to));
         // SAFETY: the record keeps the message until the call is complete.
         unsafe {
-            self.call(to, "send", |ep, request, mut params| {
+            self.call(to, "send", |request, mut params| {
                 let (data, bytes) = (message.as_ptr().cast(), size_of_val(&message[..]));
                 swap(&mut (*request).message, message);
                 params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
@@ -298,7 +321,9 @@ unsafe impl Fabric for Ucx {
                 ucp.ucp_mem_map(context, &params, &mut memory),
                 "register memory",
             )?;
-            self.registered.push(memory);
+            let in_host = if place == Place::Host { bytes } else { 0 };
+            self.registered
+                .push((memory, address as u64..(address + in_host) as u64));
             let status = ucp.ucp_rkey_pack(context, memory, &mut packed, &mut packed_bytes);
             ucp.check(status, "make a key")?;
             let packed_key = slice::from_raw_parts(packed.cast(), packed_bytes);
@@ -333,6 +358,12 @@ unsafe impl Fabric for Ucx {
         } = *operation;
         let (ucp, (key, base)) = (self.ucp, self.imported[operation.key.0]);
         let address = base + operation.offset as u64;
+        // SAFETY: the caller's promise.
+        if !self.has_hardware && unsafe { self.start_rendezvous((endpoint, address), work, token) }?
+        {
+            return Ok(Offer::Taken);
+        }
+        let (ep, peer) = self.way_to(endpoint);
         let needs_flush = match work {
             Work::Write { .. } => true,
             Work::Read { .. } => false,
@@ -340,7 +371,7 @@ unsafe impl Fabric for Ucx {
         };
         // SAFETY: the caller's promise, and an atomic's values live in the record.
         unsafe {
-            self.call(endpoint, "start an operation", |ep, request, mut params| {
+            self.call(peer, "start an operation", |request, mut params| {
                 (*request).tokens.extend((!needs_flush).then_some(token));
                 match work {
                     Work::Write { source, bytes } => {
@@ -372,6 +403,9 @@ unsafe impl Fabric for Ucx {
             let reason = self.ucp.error(status, "carry on");
             return Err(Failure { endpoint, reason });
         }
+        for step in take(&mut self.events().steps) {
+            self.take_step(step).map_err(Failure::anonymous)?;
+        }
         if !self.events().inbox.is_empty() {
             swap(inbox, &mut self.events().inbox);
         }
@@ -384,8 +418,7 @@ unsafe impl Fabric for Ucx {
         };
         // SAFETY: the worker is open.
         let status = unsafe { self.ucp.ucp_worker_arm(self.worker) };
-        let has_news = !self.events().inbox.is_empty() || self.events().failure.is_some();
-        if status == UCS_ERR_BUSY || has_news || !self.unflushed.is_empty() {
+        if status == UCS_ERR_BUSY || self.events().has_news() || !self.unflushed.is_empty() {
             return Ok(Sleep::NotNow);
         }
         self.ucp

@@ -3,6 +3,7 @@
 mod context;
 mod fabric;
 mod library;
+mod rendezvous;
 mod requests;
 mod sys;
 

@@ -6,6 +6,7 @@ use std::slice;
 
 use rushmem_net::{Endpoint, Inbox, Token};
 
+use crate::rendezvous::Step;
 use crate::sys::*;
 
 /// Any call into UCP may run a callback, which reaches this through a pointer. So no reference to
@@ -14,6 +15,7 @@ use crate::sys::*;
 pub(crate) struct Events {
     pub(crate) inbox: Inbox,
     pub(crate) failure: Option<(Option<Endpoint>, ucs_status_t)>,
+    pub(crate) steps: Vec<Step>,
     /// Records that are free. Each is also in `all`.
     spare: Vec<*mut Request>,
     all: Vec<*mut Request>,
@@ -22,9 +24,11 @@ pub(crate) struct Events {
 /// Our record of a call that may complete later.
 pub(crate) struct Request {
     events: NonNull<Events>,
-    endpoint: Endpoint,
+    endpoint: Option<Endpoint>,
     /// The operations that are done when the call is.
     pub(crate) tokens: Vec<Token>,
+    /// What follows when it is.
+    pub(crate) then: Option<Step>,
     pub(crate) message: Vec<u64>,
     /// An atomic's, in the first bytes.
     pub(crate) operand: Cell,
@@ -40,14 +44,30 @@ pub(crate) union Cell {
     pub(crate) wide: u64,
 }
 
+impl Request {
+    fn abandon(&mut self) {
+        self.tokens.clear();
+        self.then = None;
+    }
+}
+
 impl Events {
+    pub(crate) fn has_news(&self) -> bool {
+        !self.inbox.is_empty() || !self.steps.is_empty() || self.failure.is_some()
+    }
+
     /// A record that stays where it is, and is in use until it goes to [`settle`].
-    pub(crate) fn request(&mut self, this: NonNull<Self>, endpoint: Endpoint) -> *mut Request {
+    pub(crate) fn request(
+        &mut self,
+        this: NonNull<Self>,
+        endpoint: Option<Endpoint>,
+    ) -> *mut Request {
         let request = self.spare.pop().unwrap_or_else(|| {
             let request = Box::into_raw(Box::new(Request {
                 events: this,
                 endpoint,
                 tokens: Vec::new(),
+                then: None,
                 message: Vec::new(),
                 operand: Cell { wide: 0 },
                 old: Cell { wide: 0 },
@@ -96,7 +116,7 @@ pub(crate) unsafe fn settle(request: *mut Request, outcome: ucs_status_ptr_t) ->
     // SAFETY: the call returned no handle, so it is over and UCP never calls back.
     unsafe {
         if !outcome.is_null() {
-            (*request).tokens.clear();
+            (*request).abandon();
         }
         on_completion(null_mut(), UCS_OK, request.cast());
     }
@@ -113,11 +133,10 @@ unsafe extern "C" fn on_completion(handle: *mut c_void, status: ucs_status_t, us
             false => request.old.wide,
         };
         if status != UCS_OK {
-            events
-                .failure
-                .get_or_insert((Some(request.endpoint), status));
-            request.tokens.clear();
+            events.failure.get_or_insert((request.endpoint, status));
+            request.abandon();
         }
+        events.steps.extend(request.then.take());
         for token in request.tokens.drain(..) {
             events.inbox.push_done(token, old);
         }
@@ -128,12 +147,22 @@ unsafe extern "C" fn on_completion(handle: *mut c_void, status: ucs_status_t, us
     }
 }
 
+pub(crate) unsafe extern "C" fn on_received(
+    handle: *mut c_void,
+    status: ucs_status_t,
+    _bytes: usize,
+    user: *mut c_void,
+) {
+    // SAFETY: UCP passes the same as to the other callback.
+    unsafe { on_completion(handle, status, user) }
+}
+
 /// Its argument is a record that is never settled.
 pub(crate) unsafe extern "C" fn on_error(user: *mut c_void, _: ucp_ep_h, status: ucs_status_t) {
     // SAFETY: the record and its events outlive the worker.
     unsafe {
         let request = &mut *user.cast::<Request>();
-        let failure = (Some(request.endpoint), status);
+        let failure = (request.endpoint, status);
         request.events.as_mut().failure.get_or_insert(failure);
     }
 }

@@ -246,7 +246,7 @@ fn a_librarys_error_names_the_peer() {
 
 #[test]
 fn one_pes_failure_to_connect_fails_all() {
-    let without_address = |pe| Port {
+    let without_address: fn(u32) -> Port = |pe| Port {
         has_no_address: pe == 1,
         ..Port::default()
     };
@@ -258,7 +258,7 @@ fn one_pes_failure_to_connect_fails_all() {
         is_cut_off: pe == 1,
         ..Port::default()
     };
-    let cases: [(fn(u32) -> Port, _); 3] = [
+    let cases = [
         (
             without_address,
             "PE 1 cannot join the network: the cable is out",

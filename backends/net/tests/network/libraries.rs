@@ -8,7 +8,7 @@ use std::{env, fs, thread};
 use rushmem_core::BackendError;
 use rushmem_core::transport::{Amo, AmoOp};
 use rushmem_libfabric::Libfabric;
-use rushmem_net::{Fabric, Operations, Reach};
+use rushmem_net::{Fabric, Inbox, Needed, Offer, Operation, Operations, Place, Reach, Work};
 use rushmem_ucx::Ucx;
 
 use crate::job::{Job, MODES, at, within_deadline};
@@ -90,8 +90,8 @@ over! {
     ucx_tcp: UCX, "tcp/lo", [("UCX_TLS", "tcp,self"), ("UCX_NET_DEVICES", "all")];
     ucx_shared_memory: UCX, "posix/memory", [("UCX_TLS", "sm,self")];
     libfabric_tcp: LIBFABRIC, "tcp", [("FI_PROVIDER", "tcp")];
-    libfabric_rxm: LIBFABRIC, "tcp;ofi_rxm", [("FI_PROVIDER", "tcp;ofi_rxm")];
-    libfabric_sockets: LIBFABRIC, "sockets", [("FI_PROVIDER", "sockets")];
+    libfabric_rxm: LIBFABRIC, "tcp;ofi_rxm", [("FI_PROVIDER", "tcp;ofi_rxm"), ("FI_TCP_IFACE", "absent0")];
+    libfabric_sockets: LIBFABRIC, "sockets", [("FI_PROVIDER", "sockets"), ("FI_SOCKETS_IFACE", "absent0")];
     libfabric_shm: LIBFABRIC, "shm", [("FI_PROVIDER", "shm")];
 }
 
@@ -287,5 +287,62 @@ fn the_interface_is_the_one_asked_for() {
                 |pe| workloads::all(pe.unwrap(), 5),
             );
         }
+    });
+}
+
+#[test]
+fn a_missing_or_old_library_is_an_error_with_a_remedy() {
+    let load = |file| {
+        let needed = Needed {
+            name: "Wire",
+            file,
+            package: "libwire1",
+            oldest: (1, 13),
+        };
+        // SAFETY: nothing in it is called.
+        let loaded = unsafe { needed.load(|_| Ok((1, 9)), |_| Ok(())) };
+        loaded.unwrap_err().to_string()
+    };
+    for (file, reason) in [
+        ("libabsent.so.0", "libabsent.so.0"),
+        ("libc.so.6", "Wire 1.9 is too old"),
+    ] {
+        let error = load(file);
+        assert!(
+            error.contains(reason) && error.contains("Wire 1.13 or newer (libwire1"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn ucx_refuses_a_large_write_past_what_is_registered() {
+    in_own_process(&[("UCX_TLS", "tcp,self")], || {
+        const BYTES: usize = 1 << 20;
+        let (source, mut memory) = (vec![1_u8; BYTES], vec![0_u8; 2 * BYTES]);
+        let [mut origin, mut target] = [0, 1].map(|_| UCX(&ONE_MACHINE).unwrap());
+        // SAFETY: the memory outlives the fabric.
+        let key = unsafe { target.register(memory.as_mut_ptr() as usize, BYTES, Place::Host) };
+        let endpoint = origin.connect(&target.address().unwrap()).unwrap();
+        let write = Operation {
+            endpoint,
+            key: origin.import(endpoint, &key.unwrap()).unwrap(),
+            offset: 1,
+            work: Work::Write {
+                source: source.as_ptr(),
+                bytes: BYTES,
+            },
+            token: Default::default(),
+        };
+        // SAFETY: the source outlives the fabric, and the byte too many is still in `memory`.
+        assert_eq!(unsafe { origin.start(&write) }, Ok(Offer::Taken));
+        let failure = loop {
+            origin.poll(&mut Inbox::default()).unwrap();
+            if let Err(failure) = target.poll(&mut Inbox::default()) {
+                break failure;
+            }
+        };
+        assert!(failure.reason.to_string().contains("outside the heap"));
+        assert!(memory.iter().all(|&byte| byte == 0));
     });
 }

@@ -177,7 +177,7 @@ fn a_put_and_its_signal_share_a_message() {
                     pe.put_signal(at(1, 64), &[1; 100], 0, ADD);
                     pe.network.progress().unwrap();
                 };
-                assert!(count(&step)[0] <= 1);
+                assert_eq!(count(&step), [1, 0]);
             }
         },
     );

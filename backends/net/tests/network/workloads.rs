@@ -90,7 +90,7 @@ fn random_operations_match_a_model(pe: &Pe, seed: u64) {
         let peer = rng.u32(..pe.n_pes);
         let model = &mut models[peer as usize];
         let most = rng
-            .choice([8, 8, 8, 100, 100, 5000, 40_000, 400_000])
+            .choice([8, 8, 8, 100, 100, 5000, 40_000, 900_000])
             .unwrap();
         let (offset, bytes) = (rng.usize(..512), rng.usize(1..=most));
         let target = at(peer, lane + offset);
