@@ -30,7 +30,10 @@ const SLOT_LINES: usize = SIGNAL_LINE + 1;
 const SLOT_BYTES: usize = SLOT_LINES * LINE + SCRATCH_BYTES;
 const OWN_LINE: usize = GRID_BARRIERS * LINE;
 const RING_LINES: usize = OWN_LINE + LINE;
-const SLOTS: usize = RING_LINES + RINGS * LINE;
+const SLOTS: usize = RENDEZVOUS_OFFSET + LINE;
+
+/// Where in the heap a cache line is left to the runtime.
+pub const RENDEZVOUS_OFFSET: usize = RING_LINES + RINGS * LINE;
 
 /// Bytes at the start of every heap that belong to the core. They must start as zeros.
 pub const CONTROL_BYTES: usize = SLOTS + TEAM_SLOTS as usize * SLOT_BYTES;

@@ -9,7 +9,9 @@ use crate::cpu::Host;
 use crate::fault::Record;
 use crate::{BackendError, Ctx, KernelArg, arch};
 
-pub use crate::control::{CONTROL_BYTES, GRID_BARRIERS, grid_barrier_offset, launch_result};
+pub use crate::control::{
+    CONTROL_BYTES, GRID_BARRIERS, RENDEZVOUS_OFFSET, grid_barrier_offset, launch_result,
+};
 
 /// Bytes at the start of each workgroup's memory that the core keeps for itself.
 pub const RESERVED_WORKGROUP_BYTES: usize = 64;

@@ -11,10 +11,10 @@ use rushmem_core::transport::{ContextId, Pending};
 use rushmem_ipc::Heaps;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::dropped::Dropped;
 use crate::job::Shared;
 use crate::process::lock;
+use crate::{Config, Error, statics};
 
 /// No two allocations share a cache line.
 const UNIT: usize = 128;
@@ -41,16 +41,12 @@ struct Books {
 
 impl Default for Books {
     fn default() -> Self {
-        Self {
-            free: RangeAllocator::new(CONTROL_BYTES..CONTROL_BYTES),
-            taken: BTreeMap::new(),
-            untouched: CONTROL_BYTES,
-        }
+        Self::starting_at(CONTROL_BYTES)
     }
 }
 
 /// What all PEs must agree on in one step.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Hash, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) bytes: usize,
     pub(crate) alignment: usize,
@@ -60,17 +56,29 @@ pub(crate) struct Request {
 }
 
 impl Allocator {
-    /// Maps the control area and `initial` bytes after it.
-    pub(crate) fn start(&self, job: &Shared, initial: usize) -> Result<(), Error> {
-        let largest = job
-            .link
-            .gather("size the heap", &initial)?
-            .into_iter()
-            .max();
-        let initial = largest.unwrap_or(initial);
-        let grown = lock(&self.books).grow(job, CONTROL_BYTES + initial);
-        grown.map_err(out_of_memory(initial))?;
-        zero(job, 0..CONTROL_BYTES, 0)
+    /// Maps the control area, the static variables if they are wanted, and the initial heap.
+    pub(crate) fn start(&self, job: &Shared, config: &Config) -> Result<(), Error> {
+        let sizes = job.link.gather("size the heap", &config.initial_heap)?;
+        let initial = sizes.into_iter().max().unwrap_or_default();
+        let mut books = lock(&self.books);
+        books
+            .grow(job, CONTROL_BYTES)
+            .map_err(out_of_memory(CONTROL_BYTES))?;
+        // At the hub, since PEs can meet in their heaps only once that is done.
+        let zeroed = zero(job, 0..CONTROL_BYTES, 0);
+        job.link.agree("zero", zeroed)?;
+        statics::adopt(job, config.statics)?;
+        if job.statics.get().is_some() {
+            *books = Books::starting_at(job.heaps.size());
+            job.wiring
+                .host
+                .heap_len
+                .store(job.heaps.size(), Ordering::Release);
+        }
+        match (books.untouched + initial).checked_sub(job.heaps.size()) {
+            Some(missing @ 1..) => books.grow(job, missing).map_err(out_of_memory(initial)),
+            _ => Ok(()),
+        }
     }
 
     /// Waits for all PEs, checks that they ask for the same, and returns the offset of
@@ -108,13 +116,14 @@ impl Allocator {
                 .map_err(out_of_memory(request.bytes))
         })?;
         if request.zeroed {
-            zero(job, range.clone(), untouched)?;
+            job.agree("zero", zero(job, range.clone(), untouched))?;
         }
         Ok(range.start)
     }
 
-    /// Returns every PE's request, and frees what all have dropped. A PE tells of its drops only
-    /// once nothing of its own can be on the way to them, and waits for that only if `insists`.
+    /// Returns every PE's request, or none if they are the same, and frees what all have dropped. A
+    /// PE tells of its drops only once nothing of its own can be on the way to them, and waits for
+    /// that only if `insists`.
     fn meet(
         &self,
         job: &Shared,
@@ -134,13 +143,20 @@ impl Allocator {
                 .for_each(|offset| self.dropped.add(offset));
             job.wiring.quiet(Pending::Context(ContextId::DEFAULT))?;
         }
+        if job.is_unanimous(step, (request, &dropped)) {
+            let pes = job.link.n_pes();
+            dropped
+                .into_iter()
+                .for_each(|offset| books.count_drops(offset, pes, pes));
+            return Ok(Vec::new());
+        }
         let (requests, dropped): (_, Vec<Vec<usize>>) = job
             .link
             .gather(step, &(request, dropped))?
             .into_iter()
             .unzip();
         for offset in dropped.into_iter().flatten() {
-            books.count_drop(offset, job.link.n_pes());
+            books.count_drops(offset, 1, job.link.n_pes());
         }
         Ok(requests)
     }
@@ -153,7 +169,7 @@ fn out_of_memory(bytes: usize) -> impl FnOnce(Error) -> Error {
     }
 }
 
-/// Returns once `range` holds zeros on every PE.
+/// Returns once `range` holds zeros on this PE.
 fn zero(job: &Shared, mut range: Range<usize>, untouched: usize) -> Result<(), Error> {
     let memory = &job.open.memory;
     if memory.starts_zeroed() {
@@ -161,16 +177,23 @@ fn zero(job: &Shared, mut range: Range<usize>, untouched: usize) -> Result<(), E
     }
     let start = job.state().heap + range.start;
     // SAFETY: a part of this PE's heap, and the device's own stream.
-    let zeroed = unsafe { memory.zero(job.streams.service(), start, range.len()) };
-    job.link.agree("zero", zeroed.map_err(Error::from))
+    Ok(unsafe { memory.zero(job.streams.service(), start, range.len()) }?)
 }
 
 impl Books {
-    fn count_drop(&mut self, offset: usize, pes: u32) {
+    fn starting_at(offset: usize) -> Self {
+        Self {
+            free: RangeAllocator::new(offset..offset),
+            taken: BTreeMap::new(),
+            untouched: offset,
+        }
+    }
+
+    fn count_drops(&mut self, offset: usize, count: u32, pes: u32) {
         let Some((end, drops)) = self.taken.get_mut(&offset) else {
             return;
         };
-        *drops += 1;
+        *drops += count;
         if *drops == pes {
             self.free.free_range(offset..*end);
             self.taken.remove(&offset);
@@ -190,7 +213,7 @@ impl Books {
                 .taken
                 .values()
                 .next_back()
-                .map_or(CONTROL_BYTES, |&(end, _)| end);
+                .map_or(self.free.initial_range().start, |&(end, _)| end);
             let size = job.heaps.size();
             let missing = last_end.next_multiple_of(alignment) + bytes - size;
             let generous = size.min(LARGEST_STEP);

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use rushmem_core::device::{Device, Memory, Properties};
-use rushmem_ipc::HostMemory;
+use rushmem_ipc::{HostMemory, Statics};
 use strum::VariantArray;
 
 use crate::host_device::HostDevice;
@@ -104,7 +104,10 @@ impl DeviceKind {
     pub(crate) fn open(self, config: &Config, pe: u32, pes: u32) -> Result<OpenDevice, Error> {
         let kind = self.resolve()?;
         let on_host = |device: Arc<dyn Device>| {
-            let memory = Arc::new(HostMemory::shared_by(pes)?);
+            let memory = Arc::new(HostMemory::shared_by(
+                pes,
+                config.statics.map_or(0, Statics::bytes),
+            )?);
             Ok(OpenDevice {
                 kind,
                 device,

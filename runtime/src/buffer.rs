@@ -105,7 +105,7 @@ impl Job {
     pub fn alloc_from<T: Pod>(&self, values: &[T]) -> Result<SymBuf<'_, T>, Error> {
         let buffer = self.alloc(values.len())?;
         let written = self.write(buffer.all(), values);
-        self.0.link.agree("fill", written).map(|()| buffer)
+        self.0.agree("fill", written).map(|()| buffer)
     }
 
     /// Changes the number of elements, and keeps those that remain (`shmem_realloc`). After a
@@ -134,7 +134,7 @@ impl Job {
                 kept,
             )
         };
-        self.0.link.agree("move", copied)?;
+        self.0.agree("move", copied)?;
         *buffer = resized;
         Ok(())
     }

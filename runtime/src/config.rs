@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rushmem_core::transport::Transport;
+use rushmem_ipc::Statics;
 use rushmem_net::Operations;
 
 use crate::settings::parse_timeout;
@@ -19,6 +20,7 @@ pub struct Config {
     pub(crate) transport: TransportKind,
     pub(crate) custom: Option<(String, Arc<Connect>)>,
     pub(crate) initial_heap: usize,
+    pub(crate) statics: Option<&'static Statics>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) interface: Option<String>,
     pub(crate) operations: Operations,
@@ -40,6 +42,7 @@ impl Config {
             device: Setting::DEVICE.read(overrides, str::parse)?,
             transport: Setting::TRANSPORT.read(overrides, str::parse)?,
             custom: None,
+            statics: None,
             operations: Setting::OPERATIONS.read(overrides, |text| {
                 match &*text.to_ascii_lowercase() {
                     "auto" => Ok(Operations::Auto),

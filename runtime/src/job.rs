@@ -2,13 +2,13 @@
 
 use std::fmt;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rushmem_core::Ctx;
 use rushmem_core::device::{ModuleId, Properties, State};
 use rushmem_core::fault::{Cause, Fault};
 use rushmem_core::transport::Pending;
-use rushmem_ipc::{Heaps, Link};
+use rushmem_ipc::{Heaps, Link, Segment};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,6 +16,7 @@ use crate::allocator::Allocator;
 use crate::backends::OpenDevice;
 use crate::module::Loaded;
 use crate::process::{self, lock};
+use crate::rendezvous::Rendezvous;
 use crate::stream::Streams;
 use crate::transports::{Choice, is_one_machine};
 use crate::wiring::Wiring;
@@ -66,6 +67,8 @@ pub(crate) struct Shared {
     pub(crate) open: OpenDevice,
     pub(crate) link: &'static Link,
     pub(crate) allocator: Allocator,
+    pub(crate) rendezvous: Rendezvous,
+    pub(crate) statics: OnceLock<Vec<Segment>>,
     pub(crate) loaded: Loaded,
     /// The streams' own kernels.
     pub(crate) builtins: ModuleId,
@@ -90,7 +93,7 @@ impl Job {
         }
         let link = process::link(config)?;
         let shared = Arc::new(link.agree("start", Shared::new(config, link))?);
-        shared.allocator.start(&shared, config.initial_heap)?;
+        shared.allocator.start(&shared, config)?;
         link.set_active(true)?;
         fatal::watch(Some(&shared.open.device));
         *current = Some((shared.clone(), 1));
@@ -102,6 +105,7 @@ impl Job {
     pub fn finalize(self) -> Result<(), Error> {
         let mut current = lock(&CURRENT);
         self.0.complete_all()?;
+        self.0.head_for_hub();
         self.0.link.gather("finalize", &())?;
         current.take_if(|(_, handles)| {
             *handles -= 1;
@@ -157,6 +161,7 @@ impl Job {
     /// Waits for all PEs and returns each one's `value`. It goes through the launcher, so it takes
     /// tens of microseconds and needs no symmetric memory: it is for set-up and results.
     pub fn gather<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>, Error> {
+        self.0.head_for_hub();
         Ok(self.0.link.gather("gather", value)?)
     }
 
@@ -189,6 +194,8 @@ impl Shared {
             open,
             link,
             allocator: Allocator::default(),
+            rendezvous: Rendezvous::default(),
+            statics: OnceLock::new(),
             loaded,
             builtins,
         })

@@ -1,6 +1,7 @@
 //! The heaps of neighbouring PEs in one window of addresses.
 
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -83,7 +84,32 @@ impl Heaps {
     /// it, with the same multiple of the memory's granularity, and one thread at a time. Neighbours'
     /// heaps are mapped only if `map_peers`.
     pub fn grow(&self, bytes: usize, map_peers: bool) -> Result<(), Error> {
-        let created = self.create(bytes);
+        self.append(self.create(bytes), bytes, map_peers)
+    }
+
+    /// Like [`grow`](Self::grow), with memory that each PE has already.
+    pub fn adopt(
+        &self,
+        memory: io::Result<BorrowedFd>,
+        bytes: usize,
+        map_peers: bool,
+    ) -> Result<(), Error> {
+        let memory = self
+            .check_room(bytes)
+            .and(memory.map_err(BackendError::new));
+        self.append(
+            memory.and_then(|it| it.try_clone_to_owned().map_err(BackendError::new)),
+            bytes,
+            map_peers,
+        )
+    }
+
+    fn append(
+        &self,
+        created: Result<OwnedFd, BackendError>,
+        bytes: usize,
+        map_peers: bool,
+    ) -> Result<(), Error> {
         let descriptor = created.as_ref().ok().map(AsFd::as_fd);
         self.link
             .agree_with("grow the heap", created.as_ref().err(), descriptor)?;
@@ -103,7 +129,7 @@ impl Heaps {
                     .map_or(created.as_ref(), Ok)
                     .map_err(Clone::clone)?;
                 let address = self.address(pe) + self.size();
-                // SAFETY: the range follows the heap's end and, as `create` checked, is within its room.
+                // SAFETY: the range follows the heap's end and, as was checked, is within its room.
                 unsafe { self.memory.map(address, bytes, descriptor.as_raw_fd()) }?;
                 mappings.push((address, bytes));
                 Ok::<_, BackendError>(())
@@ -121,6 +147,12 @@ impl Heaps {
     }
 
     fn create(&self, bytes: usize) -> Result<OwnedFd, BackendError> {
+        self.check_room(bytes)?;
+        // SAFETY: `create` returns a descriptor that nobody else owns.
+        Ok(unsafe { OwnedFd::from_raw_fd(self.memory.create(bytes)?) })
+    }
+
+    fn check_room(&self, bytes: usize) -> Result<(), BackendError> {
         let share = self.memory.capacity().min(self.window.stride);
         let wanted = self.size().saturating_add(bytes);
         if wanted > share {
@@ -128,8 +160,7 @@ impl Heaps {
                 "a heap of {wanted} bytes is more than the {share} that this PE can have"
             )));
         }
-        // SAFETY: `create` returns a descriptor that nobody else owns.
-        Ok(unsafe { OwnedFd::from_raw_fd(self.memory.create(bytes)?) })
+        Ok(())
     }
 
     fn unmap(&self, mappings: impl IntoIterator<Item = (usize, usize)>) {

@@ -18,15 +18,16 @@ pub struct HostMemory {
 
 impl HostMemory {
     /// One PE's share of the machine's memory and swap, or of its container's. Past that, touching
-    /// the heap would get the process killed, so allocation fails instead.
-    pub fn shared_by(pes: u32) -> Result<Self, BackendError> {
+    /// the heap would get the process killed, so allocation fails instead. `statics` bytes come on
+    /// top, since a program may declare more than it uses.
+    pub fn shared_by(pes: u32, statics: usize) -> Result<Self, BackendError> {
         let mut system = System::new().map_err(BackendError::new)?;
         system.refresh_memory();
         let memory = system
             .cgroup_limits()
             .map_or(system.total_memory(), |own| own.total_memory);
         Ok(Self {
-            capacity: (memory + system.total_swap()) as usize / pes as usize,
+            capacity: (memory + system.total_swap()) as usize / pes as usize + statics,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The streams that a job has.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rushmem_core::device::{Device, GRID_BARRIERS, StreamId};
@@ -16,6 +17,8 @@ const SERVICE: usize = 1;
 pub(crate) struct Streams {
     device: Arc<dyn Device>,
     slots: Box<[Slot]>,
+    /// The slots from here on have never been used.
+    used: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -28,7 +31,11 @@ struct Slot {
 impl Streams {
     pub(crate) fn new(device: Arc<dyn Device>) -> Result<Self, Error> {
         let slots = (0..GRID_BARRIERS).map(|_| Slot::default()).collect();
-        let streams = Self { device, slots };
+        let streams = Self {
+            device,
+            slots,
+            used: 0.into(),
+        };
         for _ in [DEFAULT, SERVICE] {
             streams.create()?;
         }
@@ -38,6 +45,7 @@ impl Streams {
     pub(super) fn create(&self) -> Result<usize, Error> {
         for (index, slot) in self.slots.iter().enumerate() {
             if let id @ None = &mut *lock(&slot.id) {
+                self.used.fetch_max(index + 1, Ordering::AcqRel);
                 *id = Some(self.device.create_stream(false)?);
                 return Ok(index);
             }
@@ -46,6 +54,10 @@ impl Streams {
             "a PE can create at most {} streams",
             GRID_BARRIERS - 2
         )))
+    }
+
+    fn used(&self) -> &[Slot] {
+        &self.slots[..self.used.load(Ordering::Acquire)]
     }
 
     /// Keeps other threads from launching on the stream.
@@ -63,7 +75,7 @@ impl Streams {
 
     /// Whether no stream has work, without waiting for any.
     pub(crate) fn are_idle(&self) -> bool {
-        self.slots.iter().all(|slot| {
+        self.used().iter().all(|slot| {
             let in_use = slot.launching.try_lock();
             // SAFETY: the device's own stream, which the lock keeps alive.
             in_use.is_ok() && { *lock(&slot.id) }
@@ -72,7 +84,7 @@ impl Streams {
     }
 
     pub(crate) fn synchronize_all(&self) -> Result<(), Error> {
-        for slot in &self.slots {
+        for slot in self.used() {
             // Holding the lock keeps the stream from being destroyed meanwhile.
             let _in_use = lock(&slot.launching);
             if let Some(id) = { *lock(&slot.id) } {
