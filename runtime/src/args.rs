@@ -10,8 +10,11 @@ use crate::{Config, DeviceKind, Error, Launcher, Outcome, Setting, TransportKind
 #[derive(Clone, Debug, clap::Args)]
 pub struct JobArgs {
     /// The number of PEs
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 2)]
+    #[arg(short = 'n', long, aliases = ["np", "n"], value_name = "N", default_value_t = 2)]
     pes: u32,
+    /// With core, each PE gets its own share of the CPUs if there are enough
+    #[arg(long, value_name = "B", default_value = "core", ignore_case = true)]
+    bind_to: Binding,
     /// Where kernels run and the heap lives: auto, host, sim or cuda
     #[arg(long, value_name = "D")]
     device: Option<DeviceKind>,
@@ -24,6 +27,12 @@ pub struct JobArgs {
     /// The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds `conform`
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Binding {
+    Core,
+    None,
 }
 
 /// Prints a line about a failure in one write, so that the lines of several PEs do not mix.
@@ -47,6 +56,7 @@ impl JobArgs {
         for (setting, value) in self.settings() {
             launcher = launcher.setting(setting, value);
         }
+        let launcher = launcher.bind(self.bind_to == Binding::Core);
         launcher.run(|failure| complain(&format!("{failure}; ending the job")))
     }
 

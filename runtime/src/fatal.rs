@@ -10,9 +10,9 @@ use rushmem_core::device::Device;
 use rushmem_core::fault::{self, Position};
 use rushmem_ipc::Link;
 
-use crate::Error;
 use crate::backends::simulated_thread;
 use crate::process::lock;
+use crate::{Error, global_exit};
 
 /// A GPU cannot interrupt the host, so its fault record is read this often.
 const FAULT_POLL: Duration = Duration::from_millis(10);
@@ -33,6 +33,7 @@ pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
         )
     });
     link.on_stranded(|reason| end(None, &reason));
+    link.on_global_exit(global_exit::follow);
     let watch = move || {
         while !link.wait_for_hangup(FAULT_POLL) {
             if let Some(device) = lock(&DEVICE).as_ref().and_then(Weak::upgrade) {

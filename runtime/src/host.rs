@@ -27,8 +27,3 @@ pub(crate) fn new<'a>(
         },
     }
 }
-
-/// Whether `threads` that spin would take turns.
-pub(crate) fn is_crowded(threads: u32) -> bool {
-    threads as usize > thread::available_parallelism().map_or(1, usize::from)
-}

@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use crate::backends::{not_built, unavailable};
 use crate::transports::{Choice, Connection, is_one_machine};
-use crate::{Config, Error, LocalHeap, Site, fatal, host};
+use crate::{Config, Error, LocalHeap, Site, fatal};
 
 /// In the order in which they are tried.
 #[derive(Clone, Copy, strum::Display, VariantArray)]
@@ -128,7 +128,7 @@ pub(crate) fn connect(
         operations: config.operations,
         processor_atomics: maps_peers || is_staged,
         // Containers of one machine pass for several, and a yield is cheap beside a network.
-        yields: !is_one_machine(link) || host::is_crowded(link.n_pes()),
+        yields: !is_one_machine(link) || site.cpus.are_crowded_by(link.n_pes()),
         on_failure: |error| fatal::unless_served(Err(error.clone())),
     };
     let network = Network::connect(fabric, setup).map_err(|reason| unavailable(library, reason))?;

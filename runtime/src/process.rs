@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use rushmem_bootstrap::{Method, Options, pmix_version};
 use rushmem_ipc::{Link, Meeting};
 
-use crate::{Config, Error, Setting, UniqueId, fatal};
+use crate::{Config, Error, Setting, UniqueId, fatal, stdio};
 
 static LINK: OnceLock<Link> = OnceLock::new();
 
@@ -57,6 +57,9 @@ pub(crate) fn link(config: &Config) -> Result<&'static Link, Error> {
         interface: config.interface.clone(),
         meeting_port: Setting::MEETING_PORT.read(&[], parse_port)?,
     };
+    if launched() {
+        stdio::write_lines_promptly();
+    }
     let joined = lock(&JOINED).clone();
     let link = match joined {
         Some((id, pe, pes)) => id.connect(pe, pes, &options)?,

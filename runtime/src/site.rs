@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
+use crate::cpus::Cpus;
 
 /// Why a transport could not be set up.
 pub type ConnectError = Box<dyn std::error::Error + Send + Sync>;
@@ -22,6 +23,7 @@ pub struct Site<'a> {
     pub(crate) link: &'a Link,
     pub(crate) heap: LocalHeap,
     pub(crate) maps_peers: Cell<bool>,
+    pub(crate) cpus: Cpus,
 }
 
 impl Site<'_> {

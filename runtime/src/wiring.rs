@@ -8,6 +8,7 @@ use rushmem_core::transport::{Pending, Transport, Window};
 use rushmem_ipc::{Heaps, Ipc, Link};
 
 use crate::backends::{OpenDevice, unavailable};
+use crate::cpus::Cpus;
 use crate::relay::{Courier, Inbox, Proxy};
 use crate::transports::{Choice, Connection};
 use crate::{Config, DeviceKind, Error, LocalHeap, Site, host};
@@ -88,6 +89,7 @@ impl Wiring {
                 },
             },
             maps_peers: false.into(),
+            cpus: Cpus::count(link)?,
         };
         let name = choice.to_string();
         let connection = choice.connect(config, &site, open, is_staged)?;
@@ -98,7 +100,7 @@ impl Wiring {
 
         let pes_here = link.place_on_machine().1;
         let proxy = (!state.maps_all() && open.kind != DeviceKind::Host).then(|| {
-            let polite = host::is_crowded(2 * pes_here);
+            let polite = site.cpus.are_crowded_by(2 * pes_here);
             Proxy::start(&open.memory, transport.clone(), courier.0.clone(), polite)
         });
         let proxy = proxy.transpose()?;
@@ -108,7 +110,7 @@ impl Wiring {
             (None, transport) => Some(Box::new(move || transport.progress())),
         };
         let spins = match poll {
-            _ if host::is_crowded(pes_here) => 0,
+            _ if site.cpus.are_crowded_by(pes_here) => 0,
             Some(_) => SPINS_ON_A_NETWORK,
             None => SPINS_WITH_A_CORE_EACH,
         };

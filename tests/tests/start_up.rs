@@ -71,6 +71,29 @@ fn mpi_launchers_start_a_job_on_two_hosts() {
 }
 
 #[test]
+fn a_global_exit_flushes_every_pe_and_gives_the_job_its_status() {
+    let hosts = Hosts::start();
+    for status in [0, 7] {
+        let mut ours = Command::new(MEMBER);
+        ours.arg("launch-global-exit");
+        let mut launchers = vec![ours];
+        for mut launcher in hosts.launchers(&[3]) {
+            launcher.args([MEMBER, "global-exit"]);
+            launchers.push(launcher);
+        }
+        for mut launcher in launchers {
+            let ended = run(launcher.arg(status.to_string()));
+            ended.assert(status, &[]);
+            let output = ended.output.concat();
+            assert_eq!(output.matches("unflushed").count(), 3, "{ended:?}");
+            // Open MPI remarks on any status but 0.
+            let is_open_mpi = ended.errors.contains("non-zero exit code");
+            assert!(ended.errors.is_empty() || is_open_mpi, "{ended:?}");
+        }
+    }
+}
+
+#[test]
 fn a_wrong_interface_is_named_with_the_right_ones() {
     let hosts = Hosts::start();
     let [_, mut launcher] = hosts.launchers(&[1, 1]);

@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 const REQUIREMENTS: &str = "xtask/requirements.txt";
 
 /// A program that the checks run, or that shows a library to be there, and its Debian package.
-const PROGRAMS: [(&str, &str); 9] = [
+const PROGRAMS: [(&str, &str); 10] = [
     ("g++", "g++"),
     ("make", "make"),
     ("ucx_info", "ucx-utils"),
@@ -17,6 +17,7 @@ const PROGRAMS: [(&str, &str); 9] = [
     ("mpiexec.hydra", "mpich"),
     ("ss", "iproute2"),
     ("nft", "nftables"),
+    ("script", "bsdutils"),
     ("unshare", "util-linux"),
 ];
 

@@ -153,14 +153,20 @@ fn read_invitation(store: &mut impl Store) -> Result<Invitation, Error> {
     Err(rushmem_ipc::Error::OnPe { pe: 0, reason }.into())
 }
 
+static FINALIZE: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
+
+/// Tells a PMI or PMIx launcher that this process ends on purpose, as `exit` does by itself.
+pub fn take_leave() {
+    if let Some(finalize) = FINALIZE.try_lock().ok().and_then(|mut slot| slot.take()) {
+        finalize();
+    }
+}
+
 /// Launchers take an exit without finalizing for a crash, and an MPI library in this process may
 /// need the same connection until then.
 fn finalize_at_exit(store: impl Store) {
-    static FINALIZE: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
     extern "C" fn at_exit() {
-        if let Some(finalize) = FINALIZE.try_lock().ok().and_then(|mut slot| slot.take()) {
-            finalize();
-        }
+        take_leave();
     }
     let owner = process::id();
     if let Ok(mut slot) = FINALIZE.lock() {

@@ -15,6 +15,7 @@ mod torchrun;
 mod variable;
 
 pub use error::Error;
+pub use exchange::take_leave;
 pub use machine::{interface_address, open_port};
 pub use method::{Method, Options};
 pub use pmix::pmix_version;

@@ -24,7 +24,7 @@ impl Parcel {
         Self {
             frame: wire::frame(reply).into(),
             descriptor,
-            is_last: matches!(reply, Reply::Ended(_)),
+            is_last: matches!(reply, Reply::Ended(_) | Reply::GlobalExit(_)),
         }
     }
 }

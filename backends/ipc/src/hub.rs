@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use crate::connection::Connection;
 use crate::error::describe_exit;
-use crate::room::{Host, Room};
+use crate::room::{Host, News, Room};
 use crate::wire::Hello;
 use crate::{Door, Invitation, Ticket, pulse};
 
@@ -51,12 +51,11 @@ struct State {
 }
 
 impl Hub {
-    /// Opens a launcher's hub for `pes` PEs on this machine. `on_lost` hears of each that ends
-    /// without finalizing.
-    pub fn open(pes: u32, on_lost: impl Fn(u32) + Send + 'static) -> io::Result<Self> {
+    /// Opens a launcher's hub for `pes` PEs on this machine. `listener` hears what ends the job.
+    pub fn open(pes: u32, listener: impl Fn(News) + Send + 'static) -> io::Result<Self> {
         let door = Door::local()?;
         let invitation = Invitation::to(&door)?;
-        let host = Host::Launcher(Box::new(on_lost));
+        let host = Host::Launcher(Box::new(listener));
         Self::start(host, door, invitation, 0..pes, None)
     }
 

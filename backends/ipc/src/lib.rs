@@ -29,6 +29,7 @@ pub use hub::Hub;
 pub use link::Link;
 pub use meeting::{Meeting, Role};
 pub use memfd::HostMemory;
+pub use room::News;
 pub use statics::{Segment, Statics};
 pub use ticket::{Invitation, Ticket};
 pub use transport::Ipc;

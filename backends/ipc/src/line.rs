@@ -37,8 +37,11 @@ pub(crate) struct Line {
     host: Option<String>,
     /// Held from a request to its reply. Once the hub is gone, it says why.
     turn: Mutex<Option<String>>,
+    /// Held while a request is sent, which a global exit does out of turn.
+    sending: Mutex<()>,
     pub(crate) active: AtomicBool,
     pub(crate) on_stranded: OnceLock<fn(&str)>,
+    pub(crate) on_global_exit: OnceLock<fn(u8) -> !>,
 }
 
 impl Line {
@@ -60,8 +63,10 @@ impl Line {
             socket,
             host,
             turn: Mutex::default(),
+            sending: Mutex::default(),
             active: AtomicBool::new(false),
             on_stranded: OnceLock::new(),
+            on_global_exit: OnceLock::new(),
         })
     }
 
@@ -73,7 +78,7 @@ impl Line {
         let mut ending = self.take_turn();
         let mut unsent = None;
         if ending.is_none() {
-            unsent = wire::send(&self.socket, &wire::frame(request), &mut 0, descriptor).err();
+            unsent = self.send(request, descriptor).err();
         }
         if unsent.is_some() {
             // The hub may have left its reason, but nothing more is worth waiting for.
@@ -83,6 +88,11 @@ impl Line {
             (Reply::Refused(reason), _) => Err(Error::Refused(reason)),
             reply => Ok(reply),
         }
+    }
+
+    pub(crate) fn send(&self, request: &Request, descriptor: Option<BorrowedFd>) -> io::Result<()> {
+        let _sending = self.sending.lock();
+        wire::send(&self.socket, &wire::frame(request), &mut 0, descriptor)
     }
 
     pub(crate) fn wait_for_hangup(&self, timeout: Duration) -> bool {
@@ -109,6 +119,10 @@ impl Line {
                 &self.host,
             ) {
                 (Ok((Reply::Ended(reason), _)), _) => reason,
+                (Ok((Reply::GlobalExit(status), _)), _) => match self.on_global_exit.get() {
+                    Some(exit) => exit(status),
+                    None => format!("a PE has ended the job with status {status}"),
+                },
                 (Ok(reply), _) => return Ok(reply),
                 (Err(error), Some(host)) => describe_loss(host, active(), &unsent.unwrap_or(error)),
                 // Reached by a PE that the launcher could not kill, such as one under a wrapper.

@@ -84,6 +84,11 @@ impl Link {
         (placement.index_on_machine, placement.pes_on_machine)
     }
 
+    /// The lowest PE of this machine, which tells it from the job's other machines.
+    pub fn first_on_machine(&self) -> u32 {
+        self.placement.first_on_machine
+    }
+
     /// Tells the hub whether a PE's exit would strand the others from now on. All PEs call it
     /// together, so none is still active when the first may exit.
     pub fn set_active(&self, active: bool) -> Result<(), Error> {
@@ -106,6 +111,22 @@ impl Link {
     pub fn on_stranded(&self, handler: fn(&str)) {
         if let Some(line) = &self.line {
             line.on_stranded.get_or_init(|| handler);
+        }
+    }
+
+    /// Has `handler` called, with the status, by any method that learns of a global exit.
+    pub fn on_global_exit(&self, handler: fn(u8) -> !) {
+        if let Some(line) = &self.line {
+            line.on_global_exit.get_or_init(|| handler);
+        }
+    }
+
+    /// Has the hub tell all PEs to exit with `status`, and waits to be told too.
+    pub fn ask_for_global_exit(&self, status: u8) {
+        if let Some(line) = &self.line {
+            // If it fails the job is over already, and waiting finds out why.
+            let _ = line.send(&Request::GlobalExit(status), None);
+            while !line.wait_for_hangup(VERDICT_PATIENCE) {}
         }
     }
 

@@ -14,10 +14,19 @@ use crate::placement::Placement;
 use crate::ticket::random_text;
 use crate::wire::{Hello, Offer, Reply, Request, VERSION};
 
+/// What a hub tells its launcher.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum News {
+    /// This PE has begun to end without finalizing.
+    Lost(u32),
+    /// All PEs are about to be told to exit with this status.
+    GlobalExit(u8),
+}
+
 /// The process that a hub lives in.
 pub(crate) enum Host {
     /// It hears of lost PEs and ends the job itself. Programs may take turns at being a PE.
-    Launcher(Box<dyn Fn(u32) + Send>),
+    Launcher(Box<dyn Fn(News) + Send>),
     /// The first PE. Nobody else can be relied on, so the hub tells all PEs of a lost one.
     Pe,
 }
@@ -133,6 +142,7 @@ impl Room {
                     let reply = self.placement(pe).map_or(Reply::Done, Reply::Placement);
                     self.send([pe], Parcel::new(&reply, None));
                 }
+                Some((Request::GlobalExit(status), _)) => self.exit_globally(status),
                 None => break,
             }
         }
@@ -207,6 +217,15 @@ impl Room {
         }
     }
 
+    fn exit_globally(&mut self, status: u8) {
+        if !std::mem::replace(&mut self.ended, true) {
+            if let Host::Launcher(tell) = &self.host {
+                tell(News::GlobalExit(status));
+            }
+            self.send_to_all(&Reply::GlobalExit(status));
+        }
+    }
+
     pub(crate) fn lose(&mut self, pe: u32, error: &io::Error) {
         self.offers.remove(&pe);
         let seat = self.seat(pe);
@@ -217,7 +236,7 @@ impl Room {
             None => format!("PE {pe}"),
         };
         match &self.host {
-            Host::Launcher(on_lost) if active => on_lost(pe),
+            Host::Launcher(tell) if active => tell(News::Lost(pe)),
             Host::Launcher(_) => {}
             Host::Pe if active => self.end(describe_loss(&who, true, error)),
             Host::Pe => self.break_off(describe_loss(&who, false, error)),

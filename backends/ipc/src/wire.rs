@@ -43,6 +43,8 @@ pub(crate) enum Request {
     },
     /// Asked once all PEs have joined.
     Placement,
+    /// Has all PEs exit with this status.
+    GlobalExit(u8),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +65,8 @@ pub(crate) enum Reply {
     /// Every PE's data, or one PE's if all are equal.
     Gathered(Vec<Vec<u8>>),
     Placement(Placement),
+    /// Like `Ended`, when a PE has asked for it.
+    GlobalExit(u8),
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -49,12 +49,21 @@ fn play(part: &str) -> Outcome {
                 thread::park();
             }
         }
+        "global-exit" => exit_globally(&config.init()?),
         "chatter" => chatter(&config.init()?),
         "launch-ring" => {
             let outcome = Launcher::new(2, env::current_exe()?, ["ring"]).run(|_| ())?;
             outcome
                 .failure
                 .map_or(Ok(()), |failure| Err(failure.into()))
+        }
+        "launch-global-exit" => {
+            let arguments = [
+                "global-exit".to_owned(),
+                env::args().nth(2).unwrap_or_default(),
+            ];
+            let outcome = Launcher::new(3, env::current_exe()?, arguments).run(fail)?;
+            process::exit(outcome.status.into())
         }
         "link" => use_only_the_link(false),
         "idle-link" => use_only_the_link(true),
@@ -90,6 +99,19 @@ fn chatter(job: &Job) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// The last PE ends the job with the next argument, while the others wait in different ways.
+fn exit_globally(job: &Job) -> Outcome {
+    let (status, cell) = (env::args().nth(2), job.alloc_zeroed::<u32>(1)?);
+    print!("unflushed {}", job.my_pe());
+    job.barrier_all()?;
+    match job.n_pes() - 1 - job.my_pe() {
+        0 => job.global_exit(status.unwrap_or_default().parse()?),
+        1 => drop(job.gather(&())?),
+        _ => _ = job.ctx()?.wait_until(cell.at(0), Cmp::Ne, 0),
+    }
+    Err("this PE went on".into())
 }
 
 /// Start-up with no transport, so that only the link can notice a failure.
