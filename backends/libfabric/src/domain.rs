@@ -14,7 +14,7 @@ pub(crate) struct Domain {
     pub(crate) addresses: Object<fid_av>,
     pub(crate) queue: Object<fid_cq>,
     /// The queue's, if it has one.
-    descriptor: Option<i32>,
+    pub(crate) descriptor: Option<i32>,
     /// For providers that let the application choose keys.
     keys_used: u64,
     domain: Object<fid_domain>,

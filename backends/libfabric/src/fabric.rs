@@ -301,6 +301,7 @@ unsafe impl Fabric for Libfabric {
             hardware: provider.is_hardware(),
             writes_win_from: 32 << 10,
             reads_win_from: 32 << 10,
+            serves_unnoticed: self.domain.descriptor.is_none(),
             atomics: provider.has(FI_ATOMIC),
             gpu_memory: provider.has(FI_HMEM),
         }

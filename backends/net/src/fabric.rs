@@ -19,7 +19,7 @@ pub unsafe trait Fabric: Send {
     /// One line on the library's version and what it runs over.
     fn describe(&self) -> String;
 
-    /// What it can do. It is asked once.
+    /// What it can do, which never changes.
     fn abilities(&self) -> Abilities;
 
     /// What peers pass to [`connect`](Fabric::connect).
@@ -72,6 +72,8 @@ pub struct Abilities {
     pub writes_win_from: usize,
     /// Without hardware, the size from which a read is faster than messages.
     pub reads_win_from: usize,
+    /// Serving a peer's operations takes polls, but neither ends a sleep nor shows in a poll.
+    pub serves_unnoticed: bool,
     /// It claims to have atomics. They are tested before they are used.
     pub atomics: bool,
     /// It can register [`Place::Cuda`] memory.

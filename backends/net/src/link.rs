@@ -16,6 +16,8 @@ pub(crate) struct Link {
     pub(crate) my_pe: u32,
     /// The most words in a message.
     pub(crate) max_words: usize,
+    /// Peers notice the library's operations only if messages go with them.
+    pub(crate) nudges: bool,
     routes: Vec<Route>,
     spare: Vec<Vec<u64>>,
 }
@@ -42,6 +44,7 @@ impl Link {
         let mut routes: Vec<_> = addresses.map(Route::Address).collect();
         routes.shrink_to_fit();
         Self {
+            nudges: fabric.abilities().serves_unnoticed,
             fabric,
             my_pe,
             max_words: max_message / 8,

@@ -29,6 +29,10 @@ const MOST_OPERATIONS: usize = 64;
 /// With this many of the library's operations under way, further puts count as a stream.
 const STREAM: usize = 8;
 
+/// Where a peer cannot notice the library's operations, a message goes with one in so many. Else
+/// its timed polling would slow down as if it were idle.
+const NUDGE_EVERY: u64 = 4;
+
 /// A point in what was issued: so many messages, and so many of the library's operations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ticket {
@@ -303,6 +307,10 @@ impl Outbox {
         };
         // The question goes ahead in the queue, so nothing ever waits for what is behind it.
         self.ask(link, after);
+        if link.nudges && self.issued().operations.is_multiple_of(NUDGE_EVERY) {
+            self.make_room(link, 0, 0);
+            self.seal(link, false);
+        }
         self.operations.push_back(with);
         let item = Item::Operation(self.issued().operations, at, work);
         self.queue.push_back((after, item));

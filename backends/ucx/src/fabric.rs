@@ -243,6 +243,7 @@ unsafe impl Fabric for Ucx {
             hardware: self.has_hardware,
             writes_win_from: RENDEZVOUS_FROM,
             reads_win_from: RENDEZVOUS_FROM,
+            serves_unnoticed: false,
             atomics: true,
             gpu_memory: self.context.has_cuda(),
         }

@@ -135,6 +135,7 @@ unsafe impl Fabric for Mock {
             hardware: port.hardware,
             writes_win_from: 20_000,
             reads_win_from: 20_000,
+            serves_unnoticed: !port.hardware,
             atomics: true,
             gpu_memory: port.gpu_memory,
         }

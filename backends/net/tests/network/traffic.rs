@@ -166,6 +166,18 @@ fn quiet_sends_nothing_unless_it_must() {
 }
 
 #[test]
+fn messages_accompany_operations_that_a_peer_would_not_notice() {
+    counting(
+        |_| Port::default(),
+        |pe, count| {
+            let read = |_| drop(pe.get(at(1, 0), 30_000));
+            read(0);
+            assert_eq!(count(&|| (0..16).for_each(read)), [4, 16]);
+        },
+    );
+}
+
+#[test]
 fn a_put_and_its_signal_share_a_message() {
     counting(
         |_| Port::default(),
