@@ -74,6 +74,20 @@ impl<'a, G: Group> Ctx<'a, G> {
         let creator = core::marker::PhantomData;
         Ok(OwnedCtx { ctx, creator })
     }
+
+    /// What tells this context from others, for a handle that is only a number.
+    #[inline(always)]
+    pub fn id(&self) -> ContextId {
+        self.id
+    }
+
+    /// The context whose [`id`](Self::id) this is, on the same team.
+    #[inline(always)]
+    pub fn with_id(&self, id: ContextId) -> Self {
+        let mut other = *self;
+        other.id = id;
+        other
+    }
 }
 
 impl<G: Group> OwnedCtx<'_, G> {

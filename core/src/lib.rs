@@ -33,6 +33,7 @@
 
 extern crate self as rushmem_core;
 
+mod active_set;
 mod arch;
 mod atomic;
 mod call;
@@ -72,6 +73,7 @@ pub mod transport;
 mod wait;
 mod watch;
 
+pub use active_set::ActiveSet;
 pub use bytemuck::{Pod, Zeroable};
 pub use call::{Call, KernelArg};
 pub use cells::Cells;

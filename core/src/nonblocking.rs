@@ -67,6 +67,15 @@ impl<'a, G: Group> Ctx<'a, G> {
         result
     }
 
+    /// Like [`nonblocking`](Self::nonblocking), without the quiet.
+    ///
+    /// # Safety
+    /// Each operation's buffers stay valid until a quiet on this context.
+    #[inline(always)]
+    pub unsafe fn nonblocking_unchecked<'buffers>(&self) -> Nonblocking<'a, 'buffers, G> {
+        self.unscoped()
+    }
+
     /// Sound by itself only for buffers in the heap, which outlives the transport.
     #[inline(always)]
     fn unscoped<'buffers>(&self) -> Nonblocking<'a, 'buffers, G> {

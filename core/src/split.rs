@@ -33,7 +33,12 @@ impl core::error::Error for TeamError {}
 impl Team {
     /// The members `start`, `start + stride`, ... of `self`, if this PE is one of them.
     #[inline]
-    fn subset(self, start: u32, stride: i32, size: u32) -> Result<Option<Self>, TeamError> {
+    pub(crate) fn subset(
+        self,
+        start: u32,
+        stride: i32,
+        size: u32,
+    ) -> Result<Option<Self>, TeamError> {
         let last = i64::from(start) + i64::from(stride) * (i64::from(size) - 1);
         let inside = start < self.size && (0..self.size.into()).contains(&last);
         if size == 0 || !inside || (stride == 0 && size > 1) {
@@ -70,13 +75,14 @@ impl<G: Group> Ctx<'_, G> {
         size: u32,
     ) -> Result<Option<Team>, TeamError> {
         let team = parent.subset(start, stride, size)?;
-        let slot = self.claim_slot(parent, team.is_some())?;
-        let generation = self.read_own(Slot::new(slot).generation(), Order::Relaxed);
-        Ok(team.map(|team| Team {
-            slot,
-            generation,
-            ..team
-        }))
+        let on_any_pe = |shmem: &Ctx, bits| {
+            let notice = parent.slot().notice().slice(..1);
+            shmem.local(notice).set(0, bits);
+            shmem.reduce(parent, Or, notice, notice);
+            shmem.local(notice).get(0)
+        };
+        let slot = self.claim_slot(team.is_some(), parent.slot + 1, on_any_pe)?;
+        Ok(team.map(|team| self.settle(team, slot)))
     }
 
     /// Lays `parent` out in rows of `columns` PEs, of which the last may be short, and returns this
@@ -125,18 +131,29 @@ impl<G: Group> Ctx<'_, G> {
         });
     }
 
-    /// Agrees on a slot that is free on every PE that `joins`, and takes it there.
+    /// `team` in the slot that was claimed for it.
+    #[inline(always)]
+    pub(crate) fn settle(&self, team: Team, slot: u32) -> Team {
+        Team {
+            slot,
+            generation: self.read_own(Slot::new(slot).generation(), Order::Relaxed),
+            ..team
+        }
+    }
+
+    /// Agrees on a slot that is free on every PE that `joins`, and takes it there. `on_any_pe` ors
+    /// a word over all that call, and `step` differs between claims that may run at the same time.
     #[inline(never)]
     #[track_caller]
-    fn claim_slot(&self, parent: Team, joins: bool) -> Result<u32, TeamError> {
+    pub(crate) fn claim_slot(
+        &self,
+        joins: bool,
+        step: u32,
+        on_any_pe: impl Fn(&Ctx, u64) -> u64,
+    ) -> Result<u32, TeamError> {
         let slot = self.by_leader(|shmem| {
             let (me, mut attempt) = (shmem.my_pe(), 0_u32);
-            let on_any_pe = |bits: u64| {
-                let notice = parent.slot().notice().slice(..1);
-                shmem.local(notice).set(0, bits);
-                shmem.reduce(parent, Or, notice, notice);
-                shmem.local(notice).get(0)
-            };
+            let on_any_pe = |bits| on_any_pe(shmem, bits);
             loop {
                 let taken = on_any_pe(if joins {
                     shmem.fetch(TEAMS_IN_USE, me)
@@ -149,7 +166,7 @@ impl<G: Group> Ctx<'_, G> {
                 }
                 // Another thread may be splitting another parent. If both want one slot, both give
                 // it up, and their next choices differ.
-                let first = attempt.wrapping_mul(parent.slot + 1) % TEAM_SLOTS;
+                let first = attempt.wrapping_mul(step) % TEAM_SLOTS;
                 let slot = (free.rotate_right(first).trailing_zeros() + first) % TEAM_SLOTS;
                 let lost = joins && shmem.fetch_or(TEAMS_IN_USE, 1 << slot, me) >> slot & 1 == 1;
                 if on_any_pe(lost.into()) == 0 {

@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
 
+use rushmem_bootstrap::Method;
 use rushmem_core::device::Device;
 use rushmem_core::fault::{self, Position};
 use rushmem_ipc::Link;
 
 use crate::backends::simulated_thread;
 use crate::process::lock;
-use crate::{Error, global_exit};
+use crate::{Error, global_exit, stdio};
 
 /// A GPU cannot interrupt the host, so its fault record is read this often.
 const FAULT_POLL: Duration = Duration::from_millis(10);
@@ -67,10 +68,18 @@ pub(crate) fn unless_served(outcome: Result<(), rushmem_core::BackendError>) {
     }
 }
 
+/// Flushes the streams, prints one line with this PE's number and `reason`, and ends the job with an error.
+pub fn abort(reason: &dyn Display) -> ! {
+    stdio::flush_all(global_exit::FLUSH_PATIENCE);
+    end(None, reason)
+}
+
 pub(crate) fn end(thread: Option<Position>, reason: &dyn Display) -> ! {
     static FIRST: Mutex<()> = Mutex::new(());
     let _only_one_report = lock(&FIRST);
-    let pe = LINK.get().map_or(0, |link| link.my_pe());
+    let pe = LINK
+        .get()
+        .map_or_else(|| Method::detect().expected_pe(), |link| link.my_pe());
     let thread = thread
         .map(|thread| format!(", {thread}"))
         .unwrap_or_default();

@@ -158,6 +158,18 @@ impl Job {
         self.0.ctx()
     }
 
+    /// What [`Ctx::on_cpu`] takes. A context made from them in place is known to the compiler to
+    /// be a host thread's, which saves the C library a few branches in each call.
+    #[doc(hidden)]
+    pub fn ctx_parts(&self) -> (State, &rushmem_core::cpu::Host<'_>) {
+        (self.0.state(), &self.0.wiring.host)
+    }
+
+    /// Completes the work of this PE's streams and of all its contexts.
+    pub fn quiet_all(&self) -> Result<(), Error> {
+        self.0.complete_all()
+    }
+
     /// Waits for all PEs and returns each one's `value`. It goes through the launcher, so it takes
     /// tens of microseconds and needs no symmetric memory: it is for set-up and results.
     pub fn gather<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>, Error> {

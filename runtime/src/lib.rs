@@ -56,6 +56,7 @@ pub use backends::DeviceKind;
 pub use buffer::SymBuf;
 pub use config::Config;
 pub use error::Error;
+pub use fatal::abort;
 pub use job::{Job, ThreadLevel, init, run};
 pub use launcher::{Launcher, Outcome};
 pub use module::{Kernels, Module};

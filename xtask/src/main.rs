@@ -2,6 +2,7 @@
 
 mod bindings;
 mod gpu;
+mod install;
 mod scope;
 mod setup;
 
@@ -21,6 +22,8 @@ enum Task {
         /// The checks to run [default: all]
         checks: Vec<Check>,
     },
+    /// Install the programs, the C library and its headers
+    Install(install::Options),
     /// Build the NVSHMEM, raw CUDA and Open MPI baselines into target/baselines
     Baselines,
     /// Regenerate the bindings to C libraries from the installed headers
@@ -55,6 +58,7 @@ fn main() -> Result<()> {
         Task::Test { checks } if checks.is_empty() => Check::value_variants(),
         Task::Test { checks } => checks,
         Task::Baselines => &[Check::Baselines],
+        Task::Install(options) => return install::run(sh, options),
         Task::Bindings => return bindings::regenerate(sh),
     };
     let tools = &setup::install_missing(sh)?;

@@ -8,8 +8,11 @@ use xshell::{Shell, cmd};
 const REQUIREMENTS: &str = "xtask/requirements.txt";
 
 /// A program that the checks run, or that shows a library to be there, and its Debian package.
-const PROGRAMS: [(&str, &str); 10] = [
+const PROGRAMS: [(&str, &str); 13] = [
     ("g++", "g++"),
+    ("clang", "clang"),
+    ("cmake", "cmake"),
+    ("pkg-config", "pkgconf"),
     ("make", "make"),
     ("ucx_info", "ucx-utils"),
     ("fi_info", "libfabric-bin"),
@@ -58,6 +61,11 @@ fn rust_components(sh: &Shell) -> Result<()> {
             cmd!(sh, "rustup component add {component}").run()?;
         }
     }
+    rust_source(sh)
+}
+
+/// Kernels for GPUs are built against the source of `core`.
+pub(crate) fn rust_source(sh: &Shell) -> Result<()> {
     let source = Path::new(&cmd!(sh, "rustc --print sysroot").read()?).join("lib/rustlib/src");
     if source.join("rust/library").is_dir() {
         return Ok(());

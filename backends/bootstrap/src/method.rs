@@ -87,6 +87,21 @@ impl Method {
         }
     }
 
+    /// The number that this process would get, for a message from one that has not joined.
+    pub fn expected_pe(self) -> u32 {
+        let number = |name| Variable(name).number(0..=u32::MAX).ok();
+        let pe = match self {
+            Self::Launcher => {
+                (TICKET.text()).and_then(|text| Some(text.parse::<Ticket>().ok()?.pe()))
+            }
+            Self::Torchrun => number("RANK"),
+            Self::Pmix => number("PMIX_RANK"),
+            Self::Pmi => number("PMI_RANK"),
+            Self::Alone | Self::Unsupported { .. } => None,
+        };
+        pe.unwrap_or(0)
+    }
+
     /// Joins the job, as all its PEs must. A process does so once.
     pub fn connect(self, options: &Options) -> Result<Link, Error> {
         match self {

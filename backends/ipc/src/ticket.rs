@@ -62,6 +62,11 @@ pub struct Ticket {
 impl Ticket {
     /// The environment variable for a ticket.
     pub const VARIABLE: &str = "RUSHMEM_JOB";
+
+    /// The PE that it admits.
+    pub fn pe(&self) -> u32 {
+        self.pe
+    }
 }
 
 impl Display for Ticket {

@@ -23,6 +23,8 @@ pub(super) struct Plan<'a> {
 pub(super) enum Layout {
     /// The source is the same for all.
     Common,
+    /// Like `Common`, but the sender's own destination stays as it is.
+    ToOthers,
     /// The source has a part for each receiver.
     Personal,
     /// The data is already in its place in the sender's destination.
@@ -35,10 +37,16 @@ impl<'a> Plan<'a> {
         self.root.is_none_or(|root| root == sender)
     }
 
+    /// Whether `receiver` keeps what `sender` has for it.
+    #[inline(always)]
+    pub(super) fn delivers(self, sender: u32, receiver: u32) -> bool {
+        self.sends(sender) && !(sender == receiver && matches!(self.layout, Layout::ToOthers))
+    }
+
     #[inline(always)]
     pub(super) fn source_for(self, sender: u32, receiver: u32) -> SymSlice<'a, u8> {
         match self.layout {
-            Layout::Common => self.source.part(0, self.bytes),
+            Layout::Common | Layout::ToOthers => self.source.part(0, self.bytes),
             Layout::Personal => self.source.part(receiver as usize, self.bytes),
             Layout::InPlace => self.dest_for(sender),
         }
@@ -63,6 +71,31 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, team: Team, dest: SymSlice<T>, source: SymSlice<T>, root: u32) {
+        self.spread(team, (dest, source), root, Layout::Common);
+    }
+
+    /// Like [`broadcast`](Self::broadcast), but leaves the root's `dest` as it is.
+    #[inline(always)]
+    #[track_caller]
+    pub fn broadcast_to_others<T: Pod>(
+        &self,
+        team: Team,
+        dest: SymSlice<T>,
+        source: SymSlice<T>,
+        root: u32,
+    ) {
+        self.spread(team, (dest, source), root, Layout::ToOthers);
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn spread<T: Pod>(
+        &self,
+        team: Team,
+        (dest, source): (SymSlice<T>, SymSlice<T>),
+        root: u32,
+        layout: Layout,
+    ) {
         team.checked_pe(root);
         require_room(source.len(), dest.len());
         let (dest, source) = (dest.slice(..source.len()).cast(), source.cast());
@@ -76,7 +109,7 @@ impl<G: Group> Ctx<'_, G> {
                 source,
                 bytes: source.len(),
                 root: Some(root),
-                layout: Layout::Common,
+                layout,
             },
         );
     }
@@ -192,7 +225,9 @@ impl<G: Group> Ctx<'_, G> {
             // Each PE starts with another, which spreads the reads.
             for sender in (0..team.size).map(|distance| team.ahead(distance)) {
                 let (dest, source) = (plan.dest_for(sender), plan.source_for(sender, team.rank));
-                if plan.sends(sender) && (sender != team.rank || dest.offset() != source.offset()) {
+                if plan.delivers(sender, team.rank)
+                    && (sender != team.rank || dest.offset() != source.offset())
+                {
                     let to = self.state.heap + dest.offset();
                     if let Some(from) = ctx.route(source.offset(), sender).address() {
                         // SAFETY: parts of two mapped heaps, of the same length.
@@ -233,7 +268,7 @@ fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
         items().filter(|&(sender, index, _)| plan.sends(sender) || index == 0)
     {
         let chunk = mailing.receive(sender, index, bytes);
-        if plan.sends(sender) {
+        if plan.delivers(sender, team.rank) {
             // SAFETY: the chunk is within the sender's part of this PE's destination.
             unsafe { chunk.write(mailing.chunk_of(plan.dest_for(sender), index), bytes) };
         }

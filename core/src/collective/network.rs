@@ -65,7 +65,7 @@ impl<G: Group> Ctx<'_, G> {
     pub(super) fn exchange_over_network(&self, team: Team, plan: Plan) {
         if fits_letters(team, plan.bytes) {
             let letters = self.swap_letters(team, plan);
-            for sender in (0..team.size).filter(|&sender| plan.sends(sender)) {
+            for sender in (0..team.size).filter(|&sender| plan.delivers(sender, team.rank)) {
                 self.copy_own(plan.dest_for(sender), letters.at(sender as usize));
             }
             return;
@@ -154,13 +154,17 @@ impl<G: Group> Ctx<'_, G> {
     #[track_caller]
     fn broadcast_down_tree(&self, team: Team, plan: Plan, root: u32) {
         let dest = plan.dest_for(root);
-        if team.rank == root {
-            self.copy_own(dest, plan.source_for(root, root));
+        let source = if team.rank == root {
+            plan.source_for(root, root)
         } else {
             self.await_pushes(team, 1);
-        }
+            dest
+        };
         let place = (dest, team.slot().signal(PUSHES));
-        self.tell_children(team, Node::new(team, root), place, dest);
+        self.tell_children(team, Node::new(team, root), place, source);
+        if plan.delivers(root, team.rank) {
+            self.copy_own(dest, source);
+        }
     }
 
     /// The largest subtrees hear first.

@@ -1,0 +1,3 @@
+/* The deprecated place of this header. */
+
+#include "../pshmem.h"

@@ -1,0 +1,3 @@
+/* The standard requires this header even of a library without extensions. */
+
+#include "shmem.h"
