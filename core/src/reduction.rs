@@ -15,7 +15,8 @@ pub(crate) use sealed::ElementBytes;
 /// A way to combine two values of a type of 1, 2, 4, 8 or 16 bytes.
 ///
 /// Values are always combined from rank 0 up, with the result so far on the left, so every PE gets
-/// the same bits in every run. `combine` is also called on zeros that pad the data.
+/// the same bits in every run. Across a network, more than 8 PEs may first combine in groups of
+/// consecutive ranks. `combine` is also called on zeros that pad the data.
 ///
 /// ```
 /// use rushmem_core::{Ctx, Reduction, SymSlice};
