@@ -150,10 +150,11 @@ impl Provider {
         }
     }
 
+    /// `shm` comes last, because a process that is killed leaves its file in /dev/shm.
     fn rank(&self) -> usize {
         let core = self.core();
         match SOCKETS.iter().position(|name| *name == core) {
-            None if self.is_hardware() || core == "shm" => 0,
+            None if self.is_hardware() => 0,
             Some(position) => 1 + position,
             None => 1 + SOCKETS.len(),
         }

@@ -452,6 +452,11 @@ fn reference(fixture: &Fixture, benchmark: Benchmark) -> Outcome {
             max_size: Some(8 << 10),
             ..few
         },
+        // A lone thread's fetches wait for each other, which takes long on a network.
+        (Benchmark::AtomicBw, DeviceKind::Host) => Options {
+            max_size: Some(8 << 10),
+            ..few
+        },
         _ => few,
     };
     let mut failure = None;
