@@ -62,7 +62,13 @@ at_every_size! {
     on_the_host: "--device host";
     on_the_simulator_with_32_lanes: "--device sim --wave 32";
     on_the_simulator_with_64_lanes: "--device sim --wave 64";
-    on_the_host_over_the_scrambler: "--device host --scramble --seed 1";
+}
+
+#[test]
+fn on_the_host_over_the_scrambler() {
+    for pes in [1, 2, 3, 5] {
+        passes(&format!("-n {pes} --device host --scramble --seed 1"));
+    }
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn create<G: Group>(all: &Ctx<G>, setup: Setup) {
 scoped_kernel!(pointers = point);
 
 fn point<G: Group>(all: &Ctx<G>, setup: Setup) {
-    let ((previous, next), words) = (neighbours(all), setup.words.slice(3..103));
+    let ((_, next), words) = (neighbours(all), setup.words.slice(3..103));
     let own = all.local(words);
     setup.report.ensure(
         all,
@@ -47,16 +47,18 @@ fn point<G: Group>(all: &Ctx<G>, setup: Setup) {
         all.symmetric(own.as_ptr(), own.len()) == words,
     );
     let is_shared = all.world().translate(next, all.shared()).is_some();
+    setup.report.ensure(
+        all,
+        "another PE has a pointer if it is in the shared team, and only then",
+        is_shared == all.peer(words, next).is_some() || next == all.my_pe(),
+    );
+    let all = &all.within(all.shared());
+    let (previous, next) = neighbours(all);
     let Some(peer) = all.peer(words, next) else {
-        return setup.report.ensure(
-            all,
-            "a PE of the shared team has a pointer",
-            !is_shared || next == all.my_pe(),
-        );
+        return setup
+            .report
+            .ensure(all, "a PE without pointers is alone", all.n_pes() == 1);
     };
-    setup
-        .report
-        .ensure(all, "a PE with a pointer is in the shared team", is_shared);
     all.share(words.len())
         .for_each(|i| peer.set(i, (i as u64) << 32 | u64::from(all.my_pe())));
     all.sync(all.shared());
