@@ -7,28 +7,27 @@ import statistics
 from collections import defaultdict
 
 from compare import ROOT, span, verified_rows
+from compare_openshmem import OPEN_MPI
 
-OPEN_MPI = (
-    "oshrun -n 2 --oversubscribe --allow-run-as-root --mca memory ^patcher --mca btl tcp,self"
-    " --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
-)
+OVER_TCP = ["--mca", "btl", "tcp,self", "--mca", "btl_tcp_if_include", "lo"]
 OVER_LOOPBACK = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo", "FI_PROVIDER": "tcp;ofi_rxm"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rushmem", default=str(ROOT / "target/release/rushmem"))
-    parser.add_argument("--baseline", default=str(ROOT / "target/baselines/network-openmpi"))
+    parser.add_argument("--baseline", default=str(ROOT / "target/baselines/openshmem-openmpi"))
     parser.add_argument("--passes", type=int, default=9, help="runs of each side")
     options = parser.parse_args()
     bench = [options.rushmem, "bench", "network", "--device", "host", "--json", "--transport"]
     commands = {side: [*bench, side] for side in ("ucx", "libfabric")}
-    commands["openmpi"] = [*OPEN_MPI.split(), options.baseline]
+    commands["openmpi"] = ["oshrun", "-n", "2", *OPEN_MPI, *OVER_TCP, options.baseline, "network"]
 
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for side, command in [*commands.items()] * options.passes:
         for row in verified_rows(side, command, os.environ | OVER_LOOPBACK):
-            values[f"{row['op']} {row['bytes']}"][row.get("side", side)].append(row["value"])
+            column = "raw" if row.get("group") == "raw" else side
+            values[f"{row['op']} {row['bytes']}"][column].append(row["value"])
 
     print("| µs a call, bytes | ucx | libfabric | Open MPI | Socket | ucx, times Open MPI |")
     print("|---" * 6 + "|")

@@ -5,11 +5,11 @@ OUT ?= ../../target/baselines
 NVSHMEM ?= $(shell python3 -c 'import nvidia.nvshmem as n; print(n.__path__[0])')
 FLAGS = -O3 -std=c++17 -arch=$(ARCH) -Xlinker --strip-all
 
-all: $(OUT)/reference-raw $(OUT)/reference-nvshmem $(OUT)/operations-nvshmem $(OUT)/network-openmpi
+all: $(OUT)/reference-raw $(OUT)/reference-nvshmem $(OUT)/operations-nvshmem $(OUT)/openshmem-openmpi
 
-$(OUT)/network-openmpi: network.c
+$(OUT)/openshmem-openmpi: openshmem.c
 	mkdir -p $(OUT)
-	oshcc -O2 -Wall -Wextra -Werror $< -o $@
+	oshcc -O2 -Wall -Wextra -Wno-missing-field-initializers -Werror $< -o $@
 
 $(OUT)/%-raw: %.cu with_raw.cuh harness.cuh
 	mkdir -p $(OUT)
