@@ -65,6 +65,23 @@ pub trait Reduction<T: Pod>: Copy {
         }
         a
     }
+
+    /// Combines `bytes` at `value` into those at `total`, in a loop that a CPU can vectorise.
+    ///
+    /// # Safety
+    /// Both are mapped and apart, and `total` is aligned to a chunk and padded to a whole one.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn combine_run(self, total: *mut u8, value: *const u8, bytes: usize) {
+        let (total, value) = (total.cast::<T>(), value.cast::<T>());
+        for i in 0..bytes / size_of::<T>() {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let next = value.add(i).read_unaligned();
+                total.add(i).write(self.combine(total.add(i).read(), next));
+            }
+        }
+    }
 }
 
 /// One of OpenSHMEM's reductions, which a stream can run too.
@@ -207,5 +224,17 @@ impl Reduction<u8> for AnyReduction {
     #[inline(always)]
     fn combine_chunks(self, a: Chunk, b: Chunk) -> Chunk {
         combine_any(self.0, self.1, a.into(), b.into()).into()
+    }
+
+    #[inline(always)]
+    unsafe fn combine_run(self, total: *mut u8, value: *const u8, bytes: usize) {
+        for at in (0..bytes).step_by(CHUNK) {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let total = total.add(at).cast::<Chunk>();
+                let next = Chunk::read(value as usize + at, CHUNK.min(bytes - at));
+                total.write(self.combine_chunks(total.read(), next));
+            }
+        }
     }
 }

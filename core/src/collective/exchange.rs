@@ -239,7 +239,7 @@ impl<G: Group> Ctx<'_, G> {
     }
 }
 
-/// A PE with nothing to say still sends one chunk, as mailboxes require.
+/// A PE with nothing to say still sends one chunk if the mailing must be full.
 #[inline(always)]
 #[track_caller]
 fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
@@ -253,8 +253,9 @@ fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
                 (rank, index, CHUNK.min(plan.bytes - index * CHUNK))
             })
     };
-    let sends = plan.sends(team.rank);
-    for (receiver, index, bytes) in items().filter(|&(_, index, _)| sends || index == 0) {
+    let (sends, is_full) = (plan.sends(team.rank), mailing.must_be_full());
+    for (receiver, index, bytes) in items().filter(|&(_, index, _)| sends || is_full && index == 0)
+    {
         let address = mailing.chunk_of(plan.source_for(team.rank, receiver), index);
         let chunk = if sends {
             // SAFETY: the chunk is within the receiver's part of this PE's source.
@@ -265,7 +266,7 @@ fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
         mailing.send(receiver, index, chunk, bytes);
     }
     for (sender, index, bytes) in
-        items().filter(|&(sender, index, _)| plan.sends(sender) || index == 0)
+        items().filter(|&(sender, index, _)| plan.sends(sender) || is_full && index == 0)
     {
         let chunk = mailing.receive(sender, index, bytes);
         if plan.delivers(sender, team.rank) {

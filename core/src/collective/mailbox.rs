@@ -1,8 +1,9 @@
 //! One-hop messages for small collectives.
 //!
 //! Each word carries four bytes of data and the number of its mailing, so it is its own flag and
-//! needs no fence. In every mailing every PE hears from every other. So no PE is ever more than one
-//! mailing ahead, and two sets of mailboxes are enough.
+//! needs no fence. In a *full* mailing every PE hears from every other, which proves that all have
+//! read the mailings before it. Of any `LEAD` mailings in a row one is full. So no PE is ever more
+//! than `LEAD` ahead, and twice as many sets of mailboxes are enough.
 
 use crate::arch::{self, Order};
 use crate::chunk::{CHUNK, Chunk};
@@ -12,6 +13,13 @@ use crate::{Ctx, Group, SymSlice, Team};
 
 /// A CPU's barrier is so cheap that copying soon wins.
 const MOST_BYTES: usize = if arch::IS_GPU { MAILBOX_BYTES } else { 128 };
+
+/// On a CPU, the root of a row of broadcasts need not wait for an answer to each.
+const LEAD: usize = if arch::IS_GPU { 1 } else { 16 };
+
+/// A mailbox of the control area holds those of `LEAD` sets, of this size each.
+const SET_WORDS: usize = MOST_BYTES / 4;
+const _: () = assert!(LEAD * MOST_BYTES <= MAILBOX_BYTES && LEAD.is_power_of_two());
 
 /// One thread's view of one collective.
 pub(super) struct Mailing<'a> {
@@ -28,8 +36,8 @@ impl<'a, G: Group> Ctx<'a, G> {
         bytes <= MOST_BYTES && team.size <= MAILBOX_PES && self.maps(team)
     }
 
-    /// Runs `work` in every thread. Together they must send something to each PE, and receive all
-    /// that each PE sends.
+    /// Runs `work` in every thread. Together they must receive all that each PE sends, and in a
+    /// mailing that [must be full](Mailing::must_be_full) send something to each PE.
     #[inline(always)]
     #[track_caller]
     pub(super) fn mail(&self, team: Team, work: impl FnOnce(&Mailing<'a>)) {
@@ -75,7 +83,7 @@ impl<'a, G: Group> Ctx<'a, G> {
                 self.local(
                     team.slot()
                         .mailbox(index, index / 2)
-                        .slice(..MOST_BYTES / 4),
+                        .slice(..LEAD * SET_WORDS),
                 ),
             );
         }
@@ -83,6 +91,11 @@ impl<'a, G: Group> Ctx<'a, G> {
 }
 
 impl Mailing<'_> {
+    #[inline(always)]
+    pub(super) fn must_be_full(&self) -> bool {
+        (self.number as usize).is_multiple_of(LEAD)
+    }
+
     /// The address of chunk `index` of this PE's `part`.
     #[inline(always)]
     pub(super) fn chunk_of(&self, part: SymSlice<u8>, index: usize) -> usize {
@@ -92,7 +105,8 @@ impl Mailing<'_> {
     /// The offset of the four words for chunk `index` from `sender`.
     #[inline(always)]
     fn place(&self, sender: u32, index: usize) -> usize {
-        let first = index % (MAILBOX_BYTES / CHUNK) * 4;
+        let set = self.number as usize / 2 % LEAD;
+        let first = set * SET_WORDS + index % (MAILBOX_BYTES / CHUNK) * 4;
         self.team.slot().mailbox(self.number, sender).offset() + first * 8
     }
 

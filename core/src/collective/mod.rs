@@ -10,6 +10,7 @@ mod mailbox;
 mod network;
 mod network_reduce;
 mod reduce;
+mod tiles;
 mod variable;
 
 pub use variable::Extent;

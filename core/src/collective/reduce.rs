@@ -10,7 +10,7 @@ use core::ops::Range;
 use bytemuck::Pod;
 
 use super::mailbox::Mailing;
-use super::{equal_part, require_apart};
+use super::{equal_part, require_apart, tiles};
 use crate::chunk::{CHUNK, Chunk};
 use crate::copy::Turn;
 use crate::fault::{Cause, require};
@@ -297,6 +297,18 @@ impl<T: Pod, R: Reduction<T>> Fold<T, R> {
     #[track_caller]
     fn in_mapped_heaps(&self, ctx: &Ctx, turn: Turn, dest: SymSlice<u8>, source: SymSlice<u8>) {
         let ctx = *ctx;
+        if ctx.lane.is_host_thread() && matches!(self.keep, Keep::Total | Keep::OwnTotal) {
+            let receivers = if self.keep == Keep::Total {
+                self.team.size
+            } else {
+                1
+            };
+            // SAFETY: the heaps are mapped, and `fold` keeps the promise that `combine` needs.
+            return unsafe {
+                let combine = |total, value, bytes| tiles::combine(self.op, total, value, bytes);
+                tiles::fold(&ctx, (self.team, receivers), (dest, source), &combine)
+            };
+        }
         let heap_of = |rank| ctx.route(0, rank).address().unwrap_or(ctx.state.heap);
         let (to, from, combine) = (dest.offset(), source.offset(), |a, b| {
             self.op.combine_chunks(a, b)
