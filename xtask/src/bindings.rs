@@ -56,7 +56,7 @@ const LIBRARIES: &[Library] = &[
         name: "Library",
         headers: &["pmix.h"],
         clang_arguments: &["-I/usr/lib/x86_64-linux-gnu/pmix2/include"],
-        functions: "PMIx_(Init|Finalize|Put|Commit|Fence|Get|Error_string|Get_version)",
+        functions: "PMIx_(Init|Finalize|Initialized|Put|Commit|Fence|Get|Error_string|Get_version)",
         types: "pmix_value_t",
         constants: "PMIX_(SUCCESS|BOOL|STRING|UINT32|GLOBAL|RANK_WILDCARD|JOB_SIZE|COLLECT_DATA)",
         opaque: "pmix_value__bindgen_ty_1",

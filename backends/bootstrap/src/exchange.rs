@@ -30,6 +30,15 @@ pub(crate) struct Member {
     pub(crate) pes: u32,
 }
 
+/// How a process ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// Through `exit`, so that an MPI library has finalized or may yet do so.
+    Orderly,
+    /// Without exit handlers, so that an MPI library needs to be spoken for.
+    Abrupt,
+}
+
 pub(crate) trait Store: Send + Sized + 'static {
     const NAME: &str;
 
@@ -43,7 +52,7 @@ pub(crate) trait Store: Send + Sized + 'static {
 
     fn get(&mut self, pe: u32, key: &str) -> Result<String, Error>;
 
-    fn finalize(self);
+    fn finalize(self, ending: Ending);
 }
 
 pub(crate) fn connect<S: Store>(options: &Options) -> Result<Link, Error> {
@@ -153,12 +162,17 @@ fn read_invitation(store: &mut impl Store) -> Result<Invitation, Error> {
     Err(rushmem_ipc::Error::OnPe { pe: 0, reason }.into())
 }
 
-static FINALIZE: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
+type Finalize = Box<dyn FnOnce(Ending) + Send>;
+static FINALIZE: Mutex<Option<Finalize>> = Mutex::new(None);
 
-/// Tells a PMI or PMIx launcher that this process ends on purpose, as `exit` does by itself.
+/// Tells a PMI or PMIx launcher that this process ends on purpose, just before it calls `_exit`.
 pub fn take_leave() {
+    finalize(Ending::Abrupt);
+}
+
+fn finalize(ending: Ending) {
     if let Some(finalize) = FINALIZE.try_lock().ok().and_then(|mut slot| slot.take()) {
-        finalize();
+        finalize(ending);
     }
 }
 
@@ -166,14 +180,14 @@ pub fn take_leave() {
 /// need the same connection until then.
 fn finalize_at_exit(store: impl Store) {
     extern "C" fn at_exit() {
-        take_leave();
+        finalize(Ending::Orderly);
     }
     let owner = process::id();
     if let Ok(mut slot) = FINALIZE.lock() {
-        *slot = Some(Box::new(move || {
+        *slot = Some(Box::new(move |ending| {
             // A forked child inherits exit handlers, but is no PE.
             if process::id() == owner {
-                store.finalize();
+                store.finalize(ending);
             }
         }));
     }

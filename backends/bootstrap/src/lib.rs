@@ -7,6 +7,7 @@ mod error;
 mod exchange;
 mod machine;
 mod method;
+mod mpi;
 mod pmi;
 mod pmix;
 mod roll_call;

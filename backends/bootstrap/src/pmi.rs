@@ -9,9 +9,9 @@ use std::time::Duration;
 use rustix::io::retry_on_intr;
 use rustix::net::{SendFlags, send, sockopt};
 
-use crate::Error;
-use crate::exchange::{Member, Store};
+use crate::exchange::{Ending, Member, Store};
 use crate::variable::{Variable, pe_and_pes};
+use crate::{Error, mpi};
 
 pub(crate) const DESCRIPTOR: Variable = Variable("PMI_FD");
 
@@ -83,7 +83,10 @@ impl Store for Pmi {
         let job = String::new();
         let member = Member { job, pe, pes };
         let mut pmi = Self { socket, member };
-        pmi.ask("init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        // Slurm takes no second greeting.
+        if !mpi::has_started() {
+            pmi.ask("init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        }
         pmi.member.job = pmi.ask_for("kvsname", "get_my_kvsname", "my_kvsname")?;
         let member = pmi.member.clone();
         Ok((pmi, member))
@@ -104,7 +107,11 @@ impl Store for Pmi {
         self.ask_for("value", &request, "get_result")
     }
 
-    fn finalize(mut self) {
+    fn finalize(mut self, ending: Ending) {
+        // The launcher hangs up on the first farewell, which must therefore be MPI's.
+        if ending == Ending::Orderly && mpi::has_started() {
+            return;
+        }
         let _ = self.socket.set_read_timeout(Some(FINALIZE_PATIENCE));
         let _ = self.ask("finalize", "finalize_ack");
     }

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_NOW};
 
 use crate::Error;
-use crate::exchange::{Member, Store};
+use crate::exchange::{Ending, Member, Store};
 use crate::sys::*;
 
 /// The same file name from PMIx 2 on.
@@ -151,8 +151,13 @@ impl Store for Pmix {
         }
     }
 
-    fn finalize(self) {
-        // SAFETY: it balances the call in `open`.
-        unsafe { self.library.PMIx_Finalize(ptr::null(), 0) };
+    fn finalize(self, ending: Ending) {
+        // SAFETY: the first call balances the one in `open`, and the rest an MPI library's.
+        unsafe {
+            self.library.PMIx_Finalize(ptr::null(), 0);
+            while ending == Ending::Abrupt && self.library.PMIx_Initialized() != 0 {
+                self.library.PMIx_Finalize(ptr::null(), 0);
+            }
+        }
     }
 }

@@ -89,6 +89,7 @@ pub struct Library {
     ) -> pmix_status_t,
     pub PMIx_Finalize:
         unsafe extern "C" fn(info: *const pmix_info_t, ninfo: usize) -> pmix_status_t,
+    pub PMIx_Initialized: unsafe extern "C" fn() -> ::core::ffi::c_int,
     pub PMIx_Put: unsafe extern "C" fn(
         scope: pmix_scope_t,
         key: *const ::core::ffi::c_char,
@@ -128,6 +129,7 @@ impl Library {
         let __library = library.into();
         let PMIx_Init = __library.get(b"PMIx_Init\0").map(|sym| *sym)?;
         let PMIx_Finalize = __library.get(b"PMIx_Finalize\0").map(|sym| *sym)?;
+        let PMIx_Initialized = __library.get(b"PMIx_Initialized\0").map(|sym| *sym)?;
         let PMIx_Put = __library.get(b"PMIx_Put\0").map(|sym| *sym)?;
         let PMIx_Commit = __library.get(b"PMIx_Commit\0").map(|sym| *sym)?;
         let PMIx_Fence = __library.get(b"PMIx_Fence\0").map(|sym| *sym)?;
@@ -138,6 +140,7 @@ impl Library {
             __library,
             PMIx_Init,
             PMIx_Finalize,
+            PMIx_Initialized,
             PMIx_Put,
             PMIx_Commit,
             PMIx_Fence,
@@ -156,6 +159,9 @@ impl Library {
     }
     pub unsafe fn PMIx_Finalize(&self, info: *const pmix_info_t, ninfo: usize) -> pmix_status_t {
         (self.PMIx_Finalize)(info, ninfo)
+    }
+    pub unsafe fn PMIx_Initialized(&self) -> ::core::ffi::c_int {
+        (self.PMIx_Initialized)()
     }
     pub unsafe fn PMIx_Put(
         &self,
