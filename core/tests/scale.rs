@@ -102,10 +102,8 @@ unsafe impl Transport for Counting<'_> {
 fn resident_bytes(heap: usize) -> usize {
     let mut pages = vec![0_u8; HEAP / PAGE];
     // SAFETY: a mapped heap, and a byte for each of its pages.
-    assert_eq!(
-        unsafe { libc::mincore(heap as _, HEAP, pages.as_mut_ptr()) },
-        0
-    );
+    let status = unsafe { libc::mincore(heap as _, HEAP, pages.as_mut_ptr()) };
+    assert_eq!(status, 0);
     pages.iter().filter(|&page| page & 1 == 1).count() * PAGE
 }
 
