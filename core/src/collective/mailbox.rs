@@ -105,6 +105,7 @@ impl Mailing<'_> {
     /// The offset of the four words for chunk `index` from `sender`.
     #[inline(always)]
     fn place(&self, sender: u32, index: usize) -> usize {
+        #[allow(clippy::modulo_one, reason = "it is 1 only on a GPU")]
         let set = self.number as usize / 2 % LEAD;
         let first = set * SET_WORDS + index % (MAILBOX_BYTES / CHUNK) * 4;
         self.team.slot().mailbox(self.number, sender).offset() + first * 8
