@@ -52,6 +52,9 @@ impl Host<'_> {
         }
         if attempts >= self.spins_before_yield {
             (self.yield_now)();
+        } else if attempts > 0 && self.poll.is_none() {
+            // Loads back to back slow down the write that they wait for.
+            core::hint::spin_loop();
         }
     }
 }

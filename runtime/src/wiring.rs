@@ -14,7 +14,7 @@ use crate::transports::{Choice, Connection};
 use crate::{Config, DeviceKind, Error, LocalHeap, Site, host};
 
 /// Spinning this often takes some microseconds: longer than a running peer needs to answer.
-const SPINS_WITH_A_CORE_EACH: u32 = 20_000;
+const SPINS_WITH_A_CORE_EACH: u32 = 1000;
 
 /// The same where each spin asks the network.
 const SPINS_ON_A_NETWORK: u32 = 30;
