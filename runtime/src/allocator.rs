@@ -94,10 +94,10 @@ impl Allocator {
         if request.bytes == 0 {
             return Ok(0);
         }
-        if !request.alignment.is_power_of_two() || request.alignment > Heaps::ALIGNMENT {
+        if !request.alignment.is_power_of_two() || request.alignment > Heaps::LARGEST_ALIGNMENT {
             return Err(Error::Invalid(format!(
                 "an alignment must be a power of two up to {}, not {}",
-                Heaps::ALIGNMENT,
+                Heaps::LARGEST_ALIGNMENT,
                 request.alignment
             )));
         }

@@ -84,7 +84,7 @@ impl Job {
         )
     }
 
-    /// Allocates `len` elements at a multiple of `alignment`, a power of two up to 2 MiB
+    /// Allocates `len` elements at a multiple of `alignment`, a power of two up to 1 GiB
     /// (`shmem_align`).
     pub fn alloc_aligned<T: Pod>(
         &self,

@@ -27,8 +27,11 @@ pub struct Heaps {
 }
 
 impl Heaps {
-    /// Every heap starts at a multiple of this.
+    /// Heaps grow by multiples of this.
     pub const ALIGNMENT: usize = 1 << 21;
+
+    /// Every heap that can grow to this size starts at a multiple of it.
+    pub const LARGEST_ALIGNMENT: usize = 1 << 30;
 
     /// Reserves the window. The heaps start empty.
     pub fn new(memory: Arc<dyn Memory>, link: &'static Link) -> Result<Self, BackendError> {
@@ -41,15 +44,16 @@ impl Heaps {
             .min(LARGEST_WINDOW / pes)
             .next_power_of_two();
         // A limit on the address space (`ulimit -v`) only lowers the size that heaps can reach.
+        let base_alignment = |stride: usize| stride.min(Self::LARGEST_ALIGNMENT).max(alignment);
         let reservation = loop {
-            let bytes = stride * pes + alignment;
+            let bytes = stride * pes + base_alignment(stride);
             match memory.reserve(bytes) {
                 Ok(start) => break (start, bytes),
                 Err(error) if stride <= alignment => return Err(error),
                 Err(_) => stride /= 2,
             }
         };
-        let base = reservation.0.next_multiple_of(alignment);
+        let base = reservation.0.next_multiple_of(base_alignment(stride));
         Ok(Self {
             memory,
             link,
