@@ -8,6 +8,8 @@
 
 /* C89 and C++ lack `long long` or `_Complex`. */
 #ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wlong-long"
 #define RUSHMEM_EXTENSION __extension__
 #define RUSHMEM_NORETURN __attribute__((__noreturn__))
 #else
@@ -73,6 +75,10 @@ void rushmem_unsupported_type(void);
   default: shmem_sync)(__VA_ARGS__)
 @GENERICS@
 
+#endif
+
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
 #endif
 
 #endif

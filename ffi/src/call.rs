@@ -57,10 +57,11 @@ impl Call {
         pe: i32,
     ) -> Option<(Ctx<'static>, SymSlice<'static, T>)> {
         let window = window::get();
-        let place = window.find(start, len)?;
+        if self.ctx.team() != TEAM_WORLD || !window.state.maps(pe as u32) {
+            return None;
+        }
         // SAFETY: no PE is mapped until the library is initialized.
-        let shmem = || (unsafe { window.ctx() }, place);
-        (self.ctx.team() == TEAM_WORLD && window.state.maps(pe as u32)).then(shmem)
+        Some((unsafe { window.ctx() }, window.find(start, len)?))
     }
 
     /// Runs `operation` on `len` symmetric elements of `pe`, by whichever way there is.

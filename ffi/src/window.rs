@@ -97,6 +97,8 @@ impl Window {
     /// The symmetric name of `len` elements, if they are in the heap or the largest run of statics.
     #[inline(always)]
     pub fn find<T: Pod>(&self, start: *const T, len: usize) -> Option<SymSlice<'static, T>> {
+        // Up front, so that it is not tested once for each.
+        start.is_aligned().then_some(())?;
         match find_in(&self.heap(), start, len) {
             None => find_in(&self.statics, start, len),
             found => found,
@@ -113,7 +115,7 @@ pub fn find_in<T: Pod>(
 ) -> Option<SymSlice<'static, T>> {
     let distance = start.addr().wrapping_sub(segment.address);
     // Segments are whole pages, so an aligned word that starts in one ends in it.
-    let is_word = len == 1 && size_of::<T>() == align_of::<T>();
+    let is_word = len == 1 && size_of::<T>() > 1 && size_of::<T>() == align_of::<T>();
     let fits = distance < segment.bytes
         && start.is_aligned()
         && (is_word || len <= (segment.bytes - distance) / size_of::<T>());

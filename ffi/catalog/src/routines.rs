@@ -318,12 +318,6 @@ fn deprecated() -> Vec<Family> {
         family!("void sync({ACTIVE_SET}, long *pSync)", "active_set::sync"),
     ]);
     all.extend(ATOMICS.into_iter().filter_map(|atomic @ (.., types, old)| {
-        let has_floats = types == EXTENDED_AMO;
-        let types = if has_floats {
-            OLD_EXTENDED_AMO
-        } else {
-            OLD_AMO
-        };
         Some(blocking_atomic(old?, atomic).generic(types))
     }));
     all.extend(EXCHANGES.map(|(name, rest)| {

@@ -106,10 +106,6 @@ pub const ARITHMETIC_REDUCE: Table = &[
     COMPLEX,
 ];
 
-/// The old names of arithmetic atomics.
-pub const OLD_AMO: Table = &[SIGNED];
-/// The old names of atomic fetch, set and swap.
-pub const OLD_EXTENDED_AMO: Table = &[ATOMIC_REAL, SIGNED];
 /// The old waits, and bitwise reductions on active sets.
 pub const OLD_INTEGER: Table = &[&[SHORT], SIGNED];
 /// Reductions on active sets that compare.

@@ -1,12 +1,12 @@
 //! What programs see when they run.
 
 use std::path::Path;
+use std::process::Command;
 
 use rushmem_tests::{run, set};
 
 use crate::tree::{build, job, succeed};
 
-/// The networks' libraries stay on this machine.
 const TRANSPORTS: [&str; 3] = [
     "RUSHMEM_TRANSPORT=ipc",
     "RUSHMEM_TRANSPORT=ucx",
@@ -85,13 +85,16 @@ fn a_mistake_ends_the_job_with_one_line() {
         ("unlock", "clear_lock", "not held"),
     ] {
         let ended = run(job(2, &program).arg(case));
-        // Before the start a PE cannot tell which it is, so both make that mistake.
+        // Before the start a program cannot ask for its PE, so both make that mistake.
         let pe = if case == "early" { "" } else { "PE 1" };
         let start = format!("{pe}: shmem_{routine}: ");
         ended.assert(1, &[&start]);
         let mut reports = ended.errors.lines().filter(|line| line.contains(&start));
         assert!(reports.all(|line| line.contains(reason)), "{ended:#?}");
     }
+    let mut unlaunched = Command::new(program);
+    let early = set(unlaunched.arg("early"), "TORCHELASTIC_RUN_ID=x,RANK=5");
+    run(early).assert(1, &["PE 5: shmem_long_p: "]);
 }
 
 #[test]
@@ -117,7 +120,7 @@ fn the_standard_variables_work_under_both_names() {
         assert!(info.contains("SHMEM_SYMMETRIC_SIZE"), "{info}");
         with(&format!("{prefix}_DEBUG=1")).assert(0, &["PE 1: device host"]);
         let size = format!("{prefix}_SYMMETRIC_SIZE");
-        with(&format!("{size}=abc")).assert(1, &[&format!("shmem_init: {size}")]);
+        with(&format!("{size}=abc")).assert(1, &[&size]);
     }
     with("SHMEM_SYMMETRIC_SIZE=3.1M,SMA_SYMMETRIC_SIZE=abc").assert(0, &[]);
 }

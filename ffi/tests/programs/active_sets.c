@@ -45,7 +45,7 @@ int main(void) {
     pthread_t other;
     start_pes(0);
     start();
-    CHECK(pthread_create(&other, NULL, sum_repeatedly, &other) == 0);
+    CHECK(pthread_create(&other, NULL, sum_repeatedly, work) == 0);
     sum_repeatedly(NULL);
     pthread_join(other, NULL);
     /* Odd PEs run out of room for sets first, and all must agree on that. */

@@ -53,8 +53,8 @@ static void sessions_and_signals(void) {
 
 static void heap(void) {
     enum { LARGE = 1 << 22 };
-    long *block = shmem_calloc(4, sizeof(long)), *aligned = shmem_align(4096, 1);
-    CHECK(block[3] == 0 && (uintptr_t)aligned % 4096 == 0 && !shmem_malloc(0));
+    long *block = shmem_calloc(4, sizeof(long)), *aligned = shmem_align(1 << 25, 1);
+    CHECK(block[3] == 0 && (uintptr_t)aligned % (1 << 25) == 0 && !shmem_malloc(0));
     CHECK(!shmem_malloc(SIZE_MAX) && !shmem_calloc(SIZE_MAX / 2, 4) && !shmem_realloc(block, SIZE_MAX));
     block[3] = me;
     block = shmem_realloc(block, LARGE * sizeof(long));
@@ -89,7 +89,8 @@ static void zero_lengths(void) {
     CHECK(shmem_int_test_all(NULL, 0, NULL, SHMEM_CMP_EQ, 0) == 1);
     shmem_barrier_all();
     shmem_putmem_signal(NULL, NULL, 0, &flag, 1, SHMEM_SIGNAL_SET, next);
-    shmem_signal_wait_until(&flag, SHMEM_CMP_EQ, 1);
+    shmem_long_wait((long *)&flag, 1200);
+    CHECK(flag == 1);
 }
 
 /* Sources that are constant, or on the stack. */

@@ -150,7 +150,6 @@ static int count;
         CHECK(shmem_fadd(&cell, 2, next) == 4 && shmem_finc(&cell, next) == 6); \
         CHECK(shmem_cswap(&cell, 7, 8, next) == 7 && shmem_swap(&cell, 9, next) == 8); \
         CHECK(shmem_fetch(&cell, next) == 9); \
-        shmem_##name##_wait(&cell, 0); \
     }
 
 #define WAITS(name, T) \
@@ -193,7 +192,7 @@ SMALL(BITWISE_REDUCTIONS) UNSIGNED(BITWISE_REDUCTIONS)
 REAL(SWAPS) SIGNED(SWAPS) UNSIGNED(SWAPS)
 SIGNED(ARITHMETIC) UNSIGNED(ARITHMETIC)
 UNSIGNED(BITWISE) BITWISE(int32, int32_t) BITWISE(int64, int64_t)
-SIGNED(OLD_ATOMICS)
+SIGNED(OLD_ATOMICS) UNSIGNED(OLD_ATOMICS)
 SIGNED(WAITS) UNSIGNED(WAITS)
 COMPLEX(float, float _Complex) COMPLEX(double, double _Complex)
 
