@@ -21,14 +21,15 @@ pub static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
 /// Every test uses the tree after it has moved to a path with a space.
 pub static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let (first, moved) = (SCRATCH.join("first"), SCRATCH.join("moved tree"));
-    let mut install = Command::new(env!("CARGO"));
+    let mut install = Command::new("timeout");
+    // Longer than other deadlines, since the build may start from nothing.
+    install.args(["30m", env!("CARGO")]);
     install
         .args(["xtask", "install", "--dev", "--prefix"])
         .arg(&first);
     if cfg!(feature = "cuda") {
         install.arg("--workspace");
     }
-    // A build has no deadline of its own: it may wait for another, or start from nothing.
     let installed = install.output().unwrap();
     assert!(
         installed.status.success(),
