@@ -3,9 +3,10 @@
 //! Each shows a digest in its own heap, and reads the others'. Whatever differs is settled at the
 //! hub, which can say who differs and how.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use foldhash::quality::FixedState;
 use rushmem_core::device::RENDEZVOUS_OFFSET;
 
 use crate::Error;
@@ -22,9 +23,7 @@ impl Shared {
     /// Waits for all PEs, and says whether each has passed the same. If not, all must go to the hub.
     /// What a PE wrote before is then visible to all.
     pub(crate) fn is_unanimous(&self, step: &str, value: impl Hash) -> bool {
-        let mut hasher = DefaultHasher::new();
-        (step, value).hash(&mut hasher);
-        let digest = hasher.finish() | 1;
+        let digest = FixedState::default().hash_one((step, value)) | 1;
         let Some(number) = self.show(digest) else {
             return false;
         };

@@ -1,6 +1,6 @@
 //! The streams that a job has.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rushmem_core::device::{Device, GRID_BARRIERS, StreamId};
@@ -26,6 +26,8 @@ struct Slot {
     id: Mutex<Option<StreamId>>,
     /// Keeps a stream in order on devices that run a launch on the calling thread.
     launching: Mutex<()>,
+    /// Until its id has been asked for, a stream can have no work.
+    is_known: AtomicBool,
 }
 
 impl Streams {
@@ -56,8 +58,10 @@ impl Streams {
         )))
     }
 
-    fn used(&self) -> &[Slot] {
-        &self.slots[..self.used.load(Ordering::Acquire)]
+    /// Those that may have work. Every `free` asks, also in programs that use no stream.
+    fn used(&self) -> impl Iterator<Item = &Slot> {
+        let created = &self.slots[..self.used.load(Ordering::Acquire)];
+        (created.iter()).filter(|slot| slot.is_known.load(Ordering::Acquire))
     }
 
     /// Keeps other threads from launching on the stream.
@@ -66,7 +70,9 @@ impl Streams {
     }
 
     pub(super) fn id(&self, index: usize) -> StreamId {
-        lock(&self.slots[index].id).unwrap_or_default()
+        let slot = &self.slots[index];
+        slot.is_known.store(true, Ordering::Release);
+        lock(&slot.id).unwrap_or_default()
     }
 
     pub(crate) fn service(&self) -> StreamId {
@@ -75,7 +81,7 @@ impl Streams {
 
     /// Whether no stream has work, without waiting for any.
     pub(crate) fn are_idle(&self) -> bool {
-        self.used().iter().all(|slot| {
+        self.used().all(|slot| {
             let in_use = slot.launching.try_lock();
             // SAFETY: the device's own stream, which the lock keeps alive.
             in_use.is_ok() && { *lock(&slot.id) }
