@@ -5,6 +5,7 @@ import argparse
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -28,6 +29,12 @@ CROWD = 8
 GROUPS = ("transfers", "atomics", "collectives", "locks", "allocation")
 
 
+class Sample(NamedTuple):
+    microseconds: float
+    # A bare round trip between the two cores at that time, or 0.
+    distance: float = 0
+
+
 class Side(NamedTuple):
     name: str
     launcher: list[str]
@@ -43,25 +50,38 @@ def build(name: str, prefix: Path, options: list[str], directory: Path) -> Side:
     return Side(name, [str(prefix / "bin/oshrun"), *options], program)
 
 
-def one_pass(side: Side) -> Iterator[tuple[str, str, float]]:
-    """Each row's group, label and microseconds."""
+def one_pass(side: Side) -> Iterator[tuple[str, str, Sample]]:
+    """Each row's group, label and time."""
     environment = dict(os.environ)
     for row in verified_rows(side.name, side.command(2, "memory"), environment):
         size = f", {row['bytes']} B" if row["bytes"] else ""
         place = ", static" if row["place"] == "static" else ""
-        yield row["group"], row["op"] + size + place, row["value"]
+        yield row["group"], row["op"] + size + place, Sample(row["value"], row["distance"])
     for row in verified_rows(side.name, side.command(CROWD, "crowd"), environment):
-        yield "other", f"{row['op']}, {CROWD} PEs", row["value"]
+        yield "other", f"{row['op']}, {CROWD} PEs", Sample(row["value"])
     start = time.perf_counter()
     verified_rows(side.name, side.command(2, "hello"), environment)
-    yield "other", "start and end a job", (time.perf_counter() - start) * 1e6
+    yield "other", "start and end a job", Sample((time.perf_counter() - start) * 1e6)
 
 
-def report(times: dict[tuple[str, str], dict[str, list[float]]]) -> None:
+def comparable_medians(label: str, sides: list[list[Sample]]) -> list[float]:
+    """Each side's median at the distance between the cores that both have met most often."""
+
+    def near(distance: float) -> list[list[float]]:
+        low, high = distance / 1.5, distance * 1.5
+        return [[s.microseconds for s in side if low <= s.distance <= high] for side in sides]
+
+    best = max((near(s.distance) for s in sides[0]), key=lambda kept: min(map(len, kept)))
+    if not all(best):
+        sys.exit(f"{label}: the sides never ran at one distance between the cores; add passes")
+    return [statistics.median(times) for times in best]
+
+
+def report(times: dict[tuple[str, str], dict[str, list[Sample]]]) -> None:
     print("| µs a call | rushmem | Open MPI | Times Open MPI |\n|---|---|---|---|")
     speedups: dict[str, list[float]] = defaultdict(list)
     for (group, label), sides in times.items():
-        ours, theirs = (statistics.median(sides[side]) for side in ("rushmem", "openmpi"))
+        ours, theirs = comparable_medians(label, [sides["rushmem"], sides["openmpi"]])
         speedups[group].append(theirs / ours)
         print("|", " | ".join([label, *(span([x]) for x in (ours, theirs, theirs / ours))]), "|")
     print("\n| Times Open MPI | Rows | Geometric mean | Range |\n|---|---|---|---|")
@@ -79,15 +99,15 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=21, help="runs of each side")
     options = parser.parse_args()
 
-    times: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    times: dict[tuple[str, str], dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as directory:
         sides = [
             build("rushmem", options.prefix, [], Path(directory)),
             build("openmpi", options.openmpi, OPEN_MPI + NO_NETWORK, Path(directory)),
         ]
         for side in sides * options.passes:
-            for group, label, microseconds in one_pass(side):
-                times[group, label][side.name].append(microseconds)
+            for group, label, sample in one_pass(side):
+                times[group, label][side.name].append(sample)
     report(times)
 
 

@@ -72,6 +72,7 @@ static const struct row CROWD[] = {{BARRIER, 0, 1000}, {SUM, 8, 1000}, {0}};
 static long static_dest[STATIC_ROOM / sizeof(long)], static_source[STATIC_ROOM / sizeof(long)], lock;
 static int me, pes, peer;
 static long *syncs;
+static volatile long *ball;
 static char *work;
 
 static double microseconds(void) {
@@ -193,6 +194,25 @@ static int expected(struct row row, int index, int calls) {
     }
 }
 
+// A round trip with no library. It can change fivefold when a virtual machine's cores are moved.
+static double distance(void) {
+    static long count;
+    volatile long *theirs = ball ? shmem_ptr((void *)ball, 1 - me) : NULL;
+    double least = 1e9;
+    for (int batch = 0; theirs && batch < 5; batch++) {
+        double start = microseconds();
+        for (long last = count + 20; count < last;) {
+            count++;
+            if (me == 0) *theirs = count;
+            while (*ball != count) {}
+            if (me == 1) *theirs = count;
+        }
+        double each = (microseconds() - start) / 20;
+        least = each < least ? each : least;
+    }
+    return theirs ? least : 0;
+}
+
 static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
@@ -209,6 +229,7 @@ static void measure(struct row row, int batches, long *dest, long *source, int r
     for (int i = 0; i < checked / 4; i++) memcpy((int *)source + i, &(int){given(me, i)}, 4);
     all_wrong = 0;
     shmem_barrier_all();
+    double distances = distance();
     long wrong = repeat(row, dest, source, 1, calls);
     for (int i = 0; i < batches; i++, calls += batch) {
         double start = microseconds();
@@ -217,13 +238,15 @@ static void measure(struct row row, int batches, long *dest, long *source, int r
     }
     qsort(times, batches, sizeof *times, ascending);
     shmem_barrier_all();
+    distances += distance();
     for (int i = 0; i < checked / 4; i++) wrong += !!memcmp((int *)dest + i, &(int){expected(row, i, calls)}, 4);
     shmem_long_atomic_add(&all_wrong, wrong, 0);
     shmem_barrier_all();
     if (me == 0)
-        printf("{\"group\":\"%s\",\"op\":\"%s\",\"place\":\"%s\",\"bytes\":%d,\"value\":%g,\"verified\":%s}\n",
+        printf("{\"group\":\"%s\",\"op\":\"%s\",\"place\":\"%s\",\"bytes\":%d,"
+               "\"value\":%g,\"distance\":%g,\"verified\":%s}\n",
                OPS[row.op].group, OPS[row.op].name, row.place == HEAP ? "heap" : "static", row.bytes,
-               times[batches / 2], all_wrong ? "false" : "true");
+               times[batches / 2], distances / 2, all_wrong ? "false" : "true");
 }
 
 static void measure_all(const struct row *rows) {
@@ -231,6 +254,7 @@ static void measure_all(const struct row *rows) {
     work = shmem_malloc(2 * MIB), syncs = shmem_malloc(2 * SHMEM_SYNC_SIZE * sizeof *syncs);
     require((pes == 2 || rows == CROWD) && dest && source && work && syncs, "two PEs with room");
     for (int i = 0; i < 2 * SHMEM_SYNC_SIZE; i++) syncs[i] = SHMEM_SYNC_VALUE;
+    if (rows == MEMORY) ball = shmem_calloc(1, sizeof *ball);
     if (rows == NETWORK) peer = connect_over_loopback();
     // `rushmem bench network` times one batch.
     const int batches = rows == NETWORK ? 1 : BATCHES;
