@@ -98,13 +98,15 @@ fn system_packages(sh: &Shell) -> Result<()> {
         .into_iter()
         .filter_map(|(program, package)| is_missing(program).then_some(package))
         .collect();
-    // `oshcc` comes without its headers.
-    if cmd!(sh, "oshcc -E -x c -")
-        .stdin("#include <shmem.h>")
-        .output()
-        .is_err()
-    {
-        missing.push("libopenmpi-dev");
+    // These compilers come without their headers.
+    for (compiler, package) in [
+        ("mpicc.openmpi", "libopenmpi-dev"),
+        ("mpicc.mpich", "libmpich-dev"),
+    ] {
+        let probe = cmd!(sh, "{compiler} -E -x c -").stdin("#include <mpi.h>");
+        if probe.output().is_err() {
+            missing.push(package);
+        }
     }
     if cmd!(sh, "python3 -c 'import ensurepip'").output().is_err() {
         missing.push("python3-venv");

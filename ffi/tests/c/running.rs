@@ -124,3 +124,11 @@ fn the_standard_variables_work_under_both_names() {
     }
     with("SHMEM_SYMMETRIC_SIZE=3.1M,SMA_SYMMETRIC_SIZE=abc").assert(0, &[]);
 }
+
+#[test]
+fn a_crash_loses_no_line_that_any_pe_has_printed() {
+    let mut ended = run(&mut job(2, &build("crash", "oshcc", &["crash.c"])));
+    ended.assert(137, &["PE 1 was killed by SIGKILL"]);
+    ended.output.sort();
+    assert_eq!(ended.output, ["after 0", "after 1", "before", "before"]);
+}
