@@ -1,7 +1,11 @@
 //! Tells `rushmem-build` which GPU backends are selected, and compiles the streams' kernels.
 
 fn main() {
-    let gpus = if cfg!(feature = "cuda") { "cuda" } else { "" };
+    let gpus = match (cfg!(feature = "cuda"), cfg!(feature = "proxy")) {
+        (true, true) => "cuda-proxy",
+        (true, false) => "cuda",
+        (false, _) => "",
+    };
     println!("cargo::metadata=gpus={gpus}");
     rushmem_build::kernels_for_backends("rushmem-stream-kernels", gpus);
 }

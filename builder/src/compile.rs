@@ -89,7 +89,7 @@ impl KernelCrate {
 
     /// A cargo `subcommand` such as `clippy`, set up for this crate on `target`.
     pub fn cargo(&self, subcommand: &str, target: &Target, directory: &Path) -> Command {
-        let directory = directory.join(target.chip());
+        let directory = directory.join(target.image_format());
         let flags = target.rustc_flags().join("\x1f");
         let mut cargo = cargo();
         cargo
@@ -116,14 +116,14 @@ impl KernelCrate {
     pub fn compile(&self, target: &Target, directory: &Path) -> Result<Image, Error> {
         let sysroot = sysroot_with_source()?;
         let products = directory
-            .join(target.chip())
+            .join(target.image_format())
             .join(target.triple())
             .join(PROFILE);
         fs::create_dir_all(&products).map_err(Error::file(&products))?;
         let mut cargo = self.cargo("rustc", target, directory);
         cargo.arg("--message-format=json-render-diagnostics");
         let ptx = products.join(format!("{}.ptx", self.package));
-        if *target == Target::Ptx {
+        if target.is_ptx() {
             cargo.args(["--crate-type=staticlib", "--"]);
             cargo.arg(format!("--emit=asm={}", ptx.display()));
         } else {
@@ -140,11 +140,11 @@ impl KernelCrate {
                 cargo.arg("-Clink-arg=--lto-emit-asm");
             }
         }
-        let what = format!("compiling `{}` for {}", self.package, target.chip());
+        let what = format!("compiling `{}` for {}", self.package, target.image_format());
         let messages = output(&mut cargo, &what)?;
         let name = library_name(&messages).ok_or_else(|| Error::tool(&what, "no output"))?;
         let (path, rule) = match target {
-            Target::Ptx => (ptx, format!("lib{name}.d")),
+            Target::Ptx | Target::PtxWithProxy => (ptx, format!("lib{name}.d")),
             Target::Amd(_) => (products.join(format!("{name}.elf")), format!("{name}.d")),
             Target::AmdAssembly(_) => (
                 products.join(format!("deps/{name}.elf.lto.s")),

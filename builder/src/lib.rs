@@ -17,7 +17,7 @@ mod toolchain;
 
 use std::fmt::Write;
 use std::path::PathBuf;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 pub use compile::{Image, KernelCrate};
 pub use error::Error;
@@ -60,9 +60,17 @@ fn embed(package: &str, backends: &str) -> Result<(), Error> {
             &variable("CARGO_CFG_FEATURE")?,
             package,
         )?;
-        for target in Target::of_backend(backend) {
-            // Kernel crates share one directory, so that `core` is compiled once for all.
-            let image = kernels.compile(&target, &scratch::path("rushmem-gpu"))?;
+        // Kernel crates share one directory, so that `core` is compiled once for all.
+        let (targets, directory) = (Target::of_backend(backend), scratch::path("rushmem-gpu"));
+        // Generating code uses one core, so the targets go side by side.
+        let compiled = thread::scope(|threads| {
+            let (kernels, directory) = (&kernels, &directory);
+            let compile = |target| threads.spawn(move || kernels.compile(target, directory));
+            let started = Vec::from_iter(targets.iter().map(compile));
+            Vec::from_iter(started.into_iter().map(|thread| thread.join()))
+        });
+        for (target, image) in targets.iter().zip(compiled) {
+            let image = image.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             for source in &image.sources {
                 println!("cargo::rerun-if-changed={}", source.display());
             }

@@ -5,6 +5,8 @@
 pub enum Target {
     /// PTX, which the driver compiles for any NVIDIA card from Turing on.
     Ptx,
+    /// The same with the code that reaches PEs which are not mapped. AMD's always has it.
+    PtxWithProxy,
     /// A code object for one AMD chip, such as `gfx942`.
     Amd(String),
     /// The same code as assembly, for reading.
@@ -15,6 +17,7 @@ impl Target {
     pub(crate) fn of_backend(backend: &str) -> Vec<Self> {
         match backend {
             "cuda" => vec![Self::Ptx],
+            "cuda-proxy" => vec![Self::Ptx, Self::PtxWithProxy],
             _ => Vec::new(),
         }
     }
@@ -23,6 +26,7 @@ impl Target {
     pub fn image_format(&self) -> String {
         match self {
             Self::Ptx => "ptx".to_owned(),
+            Self::PtxWithProxy => "ptx-proxy".to_owned(),
             Self::Amd(chip) => chip.clone(),
             Self::AmdAssembly(chip) => format!("{chip}.s"),
         }
@@ -30,7 +34,7 @@ impl Target {
 
     pub(crate) fn triple(&self) -> &'static str {
         match self {
-            Self::Ptx => "nvptx64-nvidia-cuda",
+            Self::Ptx | Self::PtxWithProxy => "nvptx64-nvidia-cuda",
             Self::Amd(_) | Self::AmdAssembly(_) => "amdgcn-amd-amdhsa",
         }
     }
@@ -48,17 +52,24 @@ impl Target {
         ];
         let for_llvm = match self {
             // ptxas reduces the strength of loops itself; LLVM's attempt only makes registers spill.
-            // LLVM also counts the way to the proxy in a loop's size, though most jobs drop it.
-            Self::Ptx => "-disable-lsr -unroll-threshold=600",
+            Self::Ptx => "-disable-lsr",
+            // LLVM counts the way to the proxy in a loop's size, though mapped peers never take it.
+            Self::PtxWithProxy => "-disable-lsr -unroll-threshold=600",
             _ => "-force-attribute=convergent",
         };
         flags.push(format!("-Cllvm-args={for_llvm}"));
+        flags.extend((*self == Self::Ptx).then(|| "--cfg=rushmem_maps_all".to_owned()));
         flags
     }
 
-    pub(crate) fn chip(&self) -> &str {
+    /// Whether it is for NVIDIA.
+    pub fn is_ptx(&self) -> bool {
+        matches!(self, Self::Ptx | Self::PtxWithProxy)
+    }
+
+    fn chip(&self) -> &str {
         match self {
-            Self::Ptx => "sm_75",
+            Self::Ptx | Self::PtxWithProxy => "sm_75",
             Self::Amd(chip) | Self::AmdAssembly(chip) => chip,
         }
     }

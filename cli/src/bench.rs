@@ -26,7 +26,7 @@ pub(crate) struct Args {
     json: bool,
     #[command(flatten)]
     options: Options,
-    /// Write the embedded kernels as PTX, for --module, and run nothing
+    /// Write the embedded kernels as PTX, for --module with the transport ipc, and run nothing
     #[arg(long, value_name = "FILE")]
     save_ptx: Option<PathBuf>,
 }

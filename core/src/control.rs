@@ -44,8 +44,8 @@ pub(crate) const TEAMS_IN_USE: Sym<u64> = words(OWN_LINE, 1).first();
 /// Counts the waits for any of several cells, so that each starts somewhere else.
 pub(crate) const SEARCHES: Sym<u64> = words(OWN_LINE + 8, 1).first();
 
-/// Counts the launches that have ended, where a courier runs.
-pub(crate) const LAUNCHES_FINISHED: Sym<u64> = words(OWN_LINE + 16, 1).first();
+/// Counts the threads that have ended, where a courier runs.
+pub(crate) const THREADS_ENDED: Sym<u64> = words(OWN_LINE + 16, 1).first();
 
 /// Where in the heap the tickets of ring `index` are.
 #[inline(always)]

@@ -26,12 +26,11 @@ pub unsafe trait Device: Send + Sync {
     /// What the device is and can do.
     fn properties(&self) -> &Properties;
 
-    /// Loads compiled kernels. A device that runs [`RawCall::body`] needs none. If every launch
-    /// `maps_all` PEs, the device may leave out the code that reaches the proxy.
+    /// Loads compiled kernels. A device that runs [`RawCall::body`] needs none.
     ///
     /// # Safety
     /// `image` was built from `#[kernel]` functions.
-    unsafe fn load(&self, _image: &[u8], _maps_all: bool) -> Result<ModuleId, BackendError> {
+    unsafe fn load(&self, _image: &[u8]) -> Result<ModuleId, BackendError> {
         Ok(ModuleId::default())
     }
 
@@ -262,6 +261,11 @@ impl Shape {
         self
     }
 
+    /// The threads of the whole grid.
+    pub const fn total_threads(self) -> u64 {
+        self.workgroups as u64 * self.threads as u64
+    }
+
     /// The memory that a device gives each workgroup, the core's share included.
     pub const fn total_workgroup_memory(self) -> usize {
         RESERVED_WORKGROUP_BYTES + self.workgroup_memory as usize
@@ -283,6 +287,8 @@ pub struct State {
     pub mapped_pes: u32,
     /// Bytes for [`Ctx::workgroup_memory`].
     pub workgroup_memory: u32,
+    /// 1 if a courier stays until all threads have counted their exit, or else 0.
+    pub counts_exits: u32,
     /// The address of this PE's heap.
     pub heap: usize,
     /// The heap's size when the kernel was launched.
@@ -301,7 +307,7 @@ impl State {
     /// Whether the heaps of all PEs are mapped.
     #[inline(always)]
     pub fn maps_all(&self) -> bool {
-        !arch::may_use_network::<0>() || self.mapped_pes == self.n_pes
+        !arch::MAY_USE_NETWORK || self.mapped_pes == self.n_pes
     }
 
     /// Whether the heap of `pe` is mapped.
@@ -318,7 +324,7 @@ impl State {
 
     #[inline(always)]
     fn place_in_window(&self, pe: u32) -> u32 {
-        match arch::may_use_network::<0>() {
+        match arch::MAY_USE_NETWORK {
             true => pe.wrapping_sub(self.first_mapped),
             false => pe,
         }
@@ -391,7 +397,8 @@ impl Launch<'_> {
     /// What a GPU's entry point takes.
     pub fn parameters(&self) -> Parameters {
         Parameters {
-            signature: self.call.signature,
+            // A module without the proxy's code takes the flipped bit for a stale signature.
+            signature: self.call.signature ^ u32::from(!self.state.maps_all()),
             state: self.state,
             arguments: self.call.arguments,
         }

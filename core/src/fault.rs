@@ -112,7 +112,7 @@ impl Display for Fault {
             Cause::NotCooperative => write!(f, "a grid barrier needs a cooperative launch"),
             Cause::StaleModule => write!(
                 f,
-                "the module was built for other kernel parameters or another rushmem than {}: rebuild it",
+                "the module was built for other kernel parameters, another rushmem than {}, or without the proxy that this job needs: rebuild it",
                 env!("CARGO_PKG_VERSION")
             ),
         }

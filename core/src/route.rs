@@ -36,14 +36,12 @@ impl<'a, G: Group> Ctx<'a, G> {
                 None => pe,
             },
         );
-        let is_mapped = state.maps(pe);
-        if !(is_mapped | (arch::may_use_network::<0>() & (pe < state.n_pes))) {
-            arch::raise(Cause::NoSuchPe, [pe.into(), state.n_pes.into(), 0]);
-        }
-        if is_mapped | !arch::may_use_network::<1>() {
+        if state.maps(pe) {
             Route::Mapped(state.mapped_heap(pe) + offset)
-        } else {
+        } else if arch::MAY_USE_NETWORK && pe < state.n_pes {
             Route::Remote(self.remote(pe, offset))
+        } else {
+            arch::raise(Cause::NoSuchPe, [pe.into(), state.n_pes.into(), 0])
         }
     }
 

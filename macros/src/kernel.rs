@@ -40,7 +40,8 @@ pub(crate) fn expand(mut body: ItemFn) -> Result<TokenStream> {
             ) {
                 // SAFETY: the caller passes what `Call::new` packed below.
                 let #packed = unsafe { __rushmem_arguments.unpack() };
-                #safety { __rushmem_body(__rushmem_ctx, #(#names),*) }
+                #safety { __rushmem_body(__rushmem_ctx, #(#names),*) };
+                ::rushmem_core::__private::count_exit(&__rushmem_ctx);
             }
 
             const __RUSHMEM_SIGNATURE: u32 = ::rushmem_core::__private::signature(#signature);

@@ -39,7 +39,8 @@ impl Kernels {
         Self(images)
     }
 
-    /// The image of a format such as `"ptx"`, as a module file would hold it.
+    /// The image of a format, as a module file would hold it: `"ptx"`, or `"ptx-proxy"` for a job
+    /// that does not map all its PEs.
     pub fn image(self, format: &str) -> Option<&'static [u8]> {
         self.0
             .iter()
@@ -66,13 +67,23 @@ impl Loaded {
         let Some(format) = open.device.properties().image_format else {
             return Ok(ModuleId::default());
         };
-        let image = kernels.image(format).ok_or_else(|| {
-            Error::Invalid(format!("the kernels were not compiled for `{}`", open.kind))
+        let (suffix, remedy) = match self.maps_all {
+            true => ("", ""),
+            false => (
+                "-proxy",
+                " with a proxy: enable the feature `proxy` of `rushmem`",
+            ),
+        };
+        let image = kernels.image(&format!("{format}{suffix}")).ok_or_else(|| {
+            Error::Invalid(format!(
+                "the kernels were not compiled for `{}`{remedy}",
+                open.kind
+            ))
         })?;
         Ok(match lock(&self.modules).entry(image.as_ptr() as usize) {
             Entry::Occupied(known) => *known.get(),
             // SAFETY: a `Kernels` holds only what `rushmem-build` compiled.
-            Entry::Vacant(new) => *new.insert(unsafe { open.device.load(image, self.maps_all) }?),
+            Entry::Vacant(new) => *new.insert(unsafe { open.device.load(image) }?),
         })
     }
 }
@@ -113,7 +124,7 @@ impl Job {
         }
         let image = fs::read(path).map_err(Error::system(&what))?;
         // SAFETY: the caller's promise.
-        match unsafe { self.0.open.device.load(&image, self.0.loaded.maps_all) } {
+        match unsafe { self.0.open.device.load(&image) } {
             Ok(id) => Ok(Module { job: self, id }),
             Err(reason) => Err(Error::Invalid(format!("cannot {what}: {reason}"))),
         }

@@ -13,17 +13,21 @@ use crate::setup::Tools;
 /// The crate that has a probe for each operation.
 const PROBES: &str = "rushmem-test-kernels";
 
+/// It takes minutes, so only one target of each maker compiles it: the one that shows the most.
+const SUITE: &str = "rushmem-conformance-kernels";
+
 const KERNEL_CRATES: [&str; 5] = [
     PROBES,
     "ping-pong-kernel",
     "rushmem-bench-kernels",
     "rushmem-stream-kernels",
-    "rushmem-conformance-kernels",
+    SUITE,
 ];
 
 pub(crate) fn check(root: &Path, tools: &Tools) -> Result<()> {
     let targets = [
         Target::Ptx,
+        Target::PtxWithProxy,
         Target::Amd("gfx942".into()),
         Target::AmdAssembly("gfx942".into()),
     ];
@@ -38,9 +42,12 @@ pub(crate) fn check(root: &Path, tools: &Tools) -> Result<()> {
 
 fn check_target(root: &Path, tools: &Tools, target: &Target) -> Result<()> {
     let (manifest, format) = (root.join("Cargo.toml"), target.image_format());
-    // Cargo locks its directory, so each target has its own.
-    let directory = root.join("target/gpu").join(&format);
-    for package in KERNEL_CRATES {
+    let directory = root.join("target/gpu");
+    let takes_suite = matches!(target, Target::PtxWithProxy | Target::AmdAssembly(_));
+    for package in KERNEL_CRATES
+        .into_iter()
+        .filter(|&it| takes_suite || it != SUITE)
+    {
         eprintln!("xtask: compiling {package} to {format}");
         let image = KernelCrate::new(&manifest, package).compile(target, &directory)?;
         check_image(&image.path, tools, target, package == PROBES)
@@ -59,7 +66,7 @@ fn check_target(root: &Path, tools: &Tools, target: &Target) -> Result<()> {
 
 fn check_image(image: &Path, tools: &Tools, target: &Target, has_probes: bool) -> Result<()> {
     match target {
-        Target::Ptx => {
+        Target::Ptx | Target::PtxWithProxy => {
             scope::check_ptx(&fs::read_to_string(image)?, has_probes)?;
             let (sh, ptxas) = (Shell::new()?, tools.cuda().join("bin/ptxas"));
             cmd!(

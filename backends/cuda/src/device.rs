@@ -135,11 +135,11 @@ unsafe impl Device for Cuda {
         &self.properties
     }
 
-    unsafe fn load(&self, image: &[u8], maps_all: bool) -> Result<ModuleId, BackendError> {
+    unsafe fn load(&self, image: &[u8]) -> Result<ModuleId, BackendError> {
         self.bind()?;
         // SAFETY: the context is current, the caller vouches for the image, and the record is
         // mapped until after the modules are unloaded.
-        let module = unsafe { Module::load(image, maps_all, self.record as sys::CUdeviceptr) }?;
+        let module = unsafe { Module::load(image, self.record as sys::CUdeviceptr) }?;
         let mut modules = self.modules.lock().map_err(BackendError::new)?;
         modules.push(module);
         Ok(ModuleId(modules.len() - 1))

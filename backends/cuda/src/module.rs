@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ffi::CStr;
 use std::ptr;
 
-use rushmem_core::__private::PTX_NETWORK_SWITCH;
 use rushmem_core::BackendError;
 use rushmem_core::fault::Record;
 
@@ -26,22 +25,15 @@ pub(crate) struct Module {
 }
 
 impl Module {
-    /// Loads PTX or a cubin, for a job that perhaps `maps_all` its PEs.
+    /// Loads PTX or a cubin.
     ///
     /// # Safety
     /// A context is current, `image` is whole, and `record` outlives the module.
     pub(crate) unsafe fn load(
         image: &[u8],
-        maps_all: bool,
         record: sys::CUdeviceptr,
     ) -> Result<Self, BackendError> {
-        let terminated = match str::from_utf8(image) {
-            Ok(ptx) if maps_all => {
-                let [on, off] = PTX_NETWORK_SWITCH;
-                [ptx.replace(on, off).as_bytes(), &[0]].concat()
-            }
-            _ => [image, &[0]].concat(),
-        };
+        let terminated = [image, &[0]].concat();
         let mut log = [0_u8; 512];
         let mut options = vec![
             (CU_JIT_MAX_REGISTERS as u32, MOST_REGISTERS),

@@ -38,20 +38,9 @@ pub const AMDGPU_SUPPORT_IR: &str = include_str!("amdgpu.ll");
 
 pub(crate) const IS_GPU: bool = cfg!(any(target_arch = "nvptx64", target_arch = "amdgpu"));
 
-/// A job that maps all PEs loads PTX with the second text in place of the first. The driver then
-/// drops the code for the network, and kernels pay for it with neither branches nor registers.
-pub const PTX_NETWORK_SWITCH: [&str; 2] =
-    ["1; // may use the network", "0; // may use the network"];
-
-/// Whether any PE can be one that is not mapped. LLVM does not know that two `COPY`s are equal, so
-/// it keeps a test that an earlier one implies, which the driver needs to see.
-#[inline(always)]
-pub(crate) fn may_use_network<const COPY: u32>() -> bool {
-    cfg_select! {
-        target_arch = "nvptx64" => target::may_use_network::<COPY>(),
-        _ => true,
-    }
-}
+/// Whether any PE can be one that is not mapped. Kernels are also compiled without, since the mere
+/// possibility of a call to the proxy costs their tightest loops a tenth or more.
+pub(crate) const MAY_USE_NETWORK: bool = !cfg!(rushmem_maps_all);
 
 /// Unless a mask is a constant, ptxas checks before every shuffle and vote that the lanes agree on
 /// it, which takes longer than they do.

@@ -107,21 +107,6 @@ pub(super) fn workgroup_memory() -> usize {
     address
 }
 
-#[inline(always)]
-pub(super) fn may_use_network<const COPY: u32>() -> bool {
-    let flag: u32;
-    // SAFETY: only sets a register.
-    unsafe {
-        asm!(
-            "mov.u32 {}, 1; // may use the network ({})",
-            out(reg32) flag,
-            const COPY,
-            options(pure, nomem, nostack),
-        );
-    }
-    flag != 0
-}
-
 /// Nanoseconds. Unlike `%clock64`, it is common to all multiprocessors and ignores clock boost.
 #[inline(always)]
 pub(super) fn clock() -> u64 {

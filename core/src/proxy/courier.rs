@@ -7,9 +7,10 @@
 
 use super::request::Packed;
 use super::{Action, Bus, Memory, Request, Ring};
-use crate::arch::{self, Fence, Order};
-use crate::control::LAUNCHES_FINISHED;
+use crate::arch::{self, Fence, Lane, Order};
+use crate::control::THREADS_ENDED;
 use crate::copy::copy_shared;
+use crate::lanes::Lanes;
 use crate::transport::{Amo, AmoOp};
 use crate::{Cells, Ctx, KernelArg, Workgroup};
 
@@ -42,8 +43,10 @@ pub enum Notice {
     Running,
     /// The launches that the host has begun to queue.
     Announced,
-    /// Those that it has queued, each followed by [`count_launch`].
+    /// Those that it has queued.
     Queued,
+    /// Their threads, each of which ends with [`count_exit`].
+    Threads,
 }
 
 /// What the courier works from.
@@ -59,12 +62,21 @@ pub struct Orders {
     pub ticks_per_millisecond: u64,
 }
 
-/// Tells the courier that a launch has ended. One thread calls it.
+/// Tells the courier that the calling thread has ended. A second kernel could not do that: waiting
+/// in a hardware queue that streams share, it would hold up kernels that a peer may be waiting for.
 #[inline(always)]
-pub fn count_launch(shmem: &Ctx) {
-    let cell = shmem.state.heap + LAUNCHES_FINISHED.offset();
-    // SAFETY: a word of this PE's control area.
-    unsafe { arch::update(cell, Amo::new(AmoOp::Add, 1_u64)) }
+pub fn count_exit(shmem: &Ctx) {
+    #[inline(never)]
+    fn count(lane: Lane, cell: usize) {
+        let lanes = Lanes::active(lane, 0);
+        if lanes.acts() {
+            // SAFETY: a word of this PE's control area.
+            unsafe { arch::update(cell, Amo::new(AmoOp::Add, u64::from(lanes.mask.count()))) }
+        }
+    }
+    if arch::MAY_USE_NETWORK && shmem.state.counts_exits != 0 {
+        count(shmem.lane, shmem.state.heap + THREADS_ENDED.offset());
+    }
 }
 
 /// Applies requests until it is time to leave.
@@ -261,7 +273,7 @@ impl<'a> Watch<'a> {
     #[inline(always)]
     fn read(&self, notice: Notice) -> u64 {
         // SAFETY: one of the orders' words.
-        unsafe { Memory.load(self.orders.notices + notice as usize * 8) }
+        unsafe { Memory.acquire(self.orders.notices + notice as usize * 8) }
     }
 
     #[inline(always)]
@@ -279,9 +291,11 @@ impl<'a> Watch<'a> {
         if !waited(STAY_MILLISECONDS) {
             return false;
         }
+        // In this order, since the host counts a launch's threads before it counts it as queued.
         let (announced, queued) = (self.read(Notice::Announced), self.read(Notice::Queued));
-        let finished = self.shmem.read_own(LAUNCHES_FINISHED, Order::Relaxed);
-        if announced != self.announced || finished < queued {
+        let threads = self.read(Notice::Threads);
+        let ended = self.shmem.read_own(THREADS_ENDED, Order::Relaxed);
+        if announced != self.announced || ended < threads {
             (self.announced, self.last_needed) = (announced, now);
             return false;
         }

@@ -10,9 +10,3 @@ pub unsafe fn rushmem_courier(shmem: Ctx, orders: Orders) {
     // SAFETY: the caller's promise.
     unsafe { courier::run(&shmem, orders) }
 }
-
-/// Runs as one thread.
-#[kernel]
-pub fn rushmem_count_launch(shmem: Ctx) {
-    courier::count_launch(&shmem);
-}

@@ -90,9 +90,13 @@ impl Courier {
         }
     }
 
-    /// Runs `queue`, which queues a kernel and then `rushmem_count_launch`, once the courier has its
-    /// place on the device. It keeps that place until the count.
-    pub(crate) fn escort<T>(&self, queue: impl FnOnce() -> T) -> T {
+    /// Runs `queue`, which queues kernels of `threads` that count their exits, once the courier has
+    /// its place on the device. It keeps that place until they have ended.
+    pub(crate) fn escort<E>(
+        &self,
+        threads: u64,
+        queue: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
         self.notice(Notice::Announced)
             .fetch_add(1, Ordering::SeqCst);
         while !self.is_running() {
@@ -100,6 +104,10 @@ impl Courier {
             thread::yield_now();
         }
         let outcome = queue();
+        if outcome.is_ok() {
+            self.notice(Notice::Threads)
+                .fetch_add(threads, Ordering::SeqCst);
+        }
         self.notice(Notice::Queued).fetch_add(1, Ordering::SeqCst);
         outcome
     }

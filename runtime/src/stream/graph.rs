@@ -19,7 +19,8 @@ pub struct Graph<'a> {
 }
 
 enum Work<'a> {
-    Native(&'a dyn Graphs, GraphId),
+    /// With the number of threads in it.
+    Native(&'a dyn Graphs, GraphId, u64),
     /// For devices that have no graphs of their own.
     Launches(Vec<Recorded>),
 }
@@ -53,15 +54,16 @@ impl Stream<'_> {
             // SAFETY: the device's own stream, whose capture ends below.
             unsafe { graphs.begin_capture(self.id()) }?;
         }
-        let recorded =
-            record(&self.in_mode(Mode::Capturing(native.is_none().then_some(&launches))));
+        let recorded = record(&self.in_mode(Mode::Capturing(&launches, native.is_some())));
         hold.end_capture();
+        let launches: Vec<Recorded> = std::mem::take(&mut lock(&launches));
         let work = match native {
             Some(graphs) => {
+                let threads = launches.iter().map(|it| it.1.total_threads()).sum();
                 // SAFETY: the stream is being captured.
-                unsafe { graphs.end_capture(self.id()) }.map(|id| Work::Native(graphs, id))
+                unsafe { graphs.end_capture(self.id()) }.map(|id| Work::Native(graphs, id, threads))
             }
-            None => Ok(Work::Launches(std::mem::take(&mut lock(&launches)))),
+            None => Ok(Work::Launches(launches)),
         };
         let graph = work.map(|work| Graph {
             stream: self,
@@ -80,9 +82,11 @@ impl Graph<'_> {
             Work::Launches(launches) => launches
                 .iter()
                 .try_for_each(|(module, shape, call)| stream.submit(*module, *shape, call)),
-            Work::Native(graphs, graph) => {
+            Work::Native(graphs, graph, threads) => {
                 // SAFETY: the device's own graph and stream.
-                stream.with_network(|| unsafe { graphs.launch_graph(stream.id(), *graph) })?;
+                stream.with_network(*threads, || unsafe {
+                    graphs.launch_graph(stream.id(), *graph)
+                })?;
                 stream.settle()
             }
         }
@@ -91,7 +95,7 @@ impl Graph<'_> {
 
 impl Drop for Graph<'_> {
     fn drop(&mut self) {
-        if let Work::Native(graphs, graph) = self.work {
+        if let Work::Native(graphs, graph, _) = self.work {
             // SAFETY: the device's own graph, which is not used again.
             unsafe { graphs.destroy_graph(graph) };
         }

@@ -12,7 +12,6 @@ use rushmem_core::device::{
     Graphs, Launch, ModuleId, Properties, RawCall, Shape, StreamId, grid_barrier_offset,
 };
 use rushmem_core::{BackendError, Call};
-use rushmem_stream_kernels::courier::rushmem_count_launch;
 
 pub use graph::Graph;
 pub(crate) use pool::Streams;
@@ -42,8 +41,8 @@ enum Mode<'a> {
     Blocking,
     /// The one handle to a stream that was created.
     Owner,
-    /// With a list if the device cannot capture by itself.
-    Capturing(Option<&'a Mutex<Vec<graph::Recorded>>>),
+    /// With the launches so far, and whether the device records them by itself.
+    Capturing(&'a Mutex<Vec<graph::Recorded>>, bool),
 }
 
 impl Job {
@@ -103,7 +102,7 @@ impl<'job> Stream<'job> {
 
     /// Waits for all work queued so far.
     pub fn synchronize(&self) -> Result<(), Error> {
-        if matches!(self.mode, Mode::Capturing(_)) {
+        if matches!(self.mode, Mode::Capturing(..)) {
             return Err(Error::Invalid(
                 "cannot wait for a stream while it is captured".to_owned(),
             ));
@@ -168,41 +167,51 @@ impl<'job> Stream<'job> {
 
     /// The shape is one that the device can run.
     fn submit(&self, module: ModuleId, shape: Shape, call: &RawCall) -> Result<(), Error> {
-        if let Mode::Capturing(Some(launches)) = self.mode {
-            lock(launches).push((module, shape, *call));
+        if matches!(self.mode, Mode::Capturing(_, false)) {
+            self.record(module, shape, call);
             return Ok(());
         }
-        let turn = self.job.streams.turn(self.index);
-        let launched = self.with_network(|| self.queue(module, shape, call));
-        drop(turn);
-        launched.map_err(|reason| refused(call, reason))?;
-        self.settle()
-    }
-
-    fn queue(&self, module: ModuleId, shape: Shape, call: &RawCall) -> Result<(), BackendError> {
-        let launch = self.describe(module, shape, call);
-        // SAFETY: the job's own handles and heap.
-        unsafe { self.job.open.device.launch(self.id(), &launch) }
-    }
-
-    /// Runs `queue`, and sees to it that the work which it queues can reach and be reached by PEs
-    /// that are not mapped.
-    fn with_network(
-        &self,
-        queue: impl FnOnce() -> Result<(), BackendError>,
-    ) -> Result<(), BackendError> {
-        let (wiring, open) = (&self.job.wiring, &self.job.open);
+        let (turn, device) = (self.job.streams.turn(self.index), &self.job.open.device);
+        let mut launch = self.describe(module, shape, call);
         let is_recorded = || {
             // SAFETY: the device's own stream.
             let asks = |graphs: &dyn Graphs| unsafe { graphs.is_capturing(self.id()) };
-            open.device.graphs().is_some_and(asks)
+            device.graphs().is_some_and(asks)
         };
+        let has_courier = self.job.wiring.courier.0.is_some();
+        let runs_now = !(has_courier && is_recorded());
+        // Nobody will say when another library's graph is launched.
+        let is_known = runs_now || matches!(self.mode, Mode::Capturing(..));
+        launch.state.counts_exits = (has_courier && is_known).into();
+        // SAFETY: the job's own handles and heap.
+        let queue = || unsafe { device.launch(self.id(), &launch) };
+        let launched = match runs_now {
+            true => self.with_network(shape.total_threads(), queue),
+            false => queue(),
+        };
+        drop(turn);
+        launched.map_err(|reason| refused(call, reason))?;
+        self.record(module, shape, call);
+        self.settle()
+    }
+
+    fn record(&self, module: ModuleId, shape: Shape, call: &RawCall) {
+        if let Mode::Capturing(launches, _) = self.mode {
+            lock(launches).push((module, shape, *call));
+        }
+    }
+
+    /// Runs `queue`, and sees to it that the `threads` which it queues can reach and be reached by
+    /// PEs that are not mapped.
+    fn with_network(
+        &self,
+        threads: u64,
+        queue: impl FnOnce() -> Result<(), BackendError>,
+    ) -> Result<(), BackendError> {
+        let (wiring, open) = (&self.job.wiring, &self.job.open);
         match &wiring.courier.0 {
-            Some(courier) if !is_recorded() => courier.escort(|| {
-                let (queued, count) = (queue(), rushmem_count_launch());
-                queued.and(self.queue(self.job.builtins, ONE_THREAD, count.raw()))
-            }),
-            _ => queue(),
+            Some(courier) => courier.escort(threads, queue),
+            None => queue(),
         }?;
         match &wiring.proxy {
             // The kernel has ended, and a host thread's next quiet must cover it.
