@@ -51,8 +51,34 @@ pub(crate) struct Request {
     pub(crate) bytes: usize,
     pub(crate) alignment: usize,
     pub(crate) zeroed: bool,
+    /// Whether the memory was found and zeroed before the PEs met. The allocator sets it.
+    pub(crate) zeroed_early: bool,
     /// The allocation that is freed or resized, or 0.
     pub(crate) subject: usize,
+}
+
+impl Request {
+    fn is_aligned_well(self) -> bool {
+        self.alignment.is_power_of_two() && self.alignment <= Heaps::LARGEST_ALIGNMENT
+    }
+
+    /// The size and alignment of its range of the heap.
+    fn footprint(self) -> (usize, usize) {
+        let bytes = self.bytes.min(BEYOND_ANY_HEAP).next_multiple_of(UNIT);
+        (bytes, self.alignment.max(UNIT))
+    }
+}
+
+fn require_equal(requests: &[Request]) -> Result<(), Error> {
+    let each = || requests.iter();
+    Error::unless_equal("the size in bytes", each().map(|request| request.bytes))?;
+    Error::unless_equal("the alignment", each().map(|request| request.alignment))?;
+    Error::unless_equal("whether to zero", each().map(|request| request.zeroed))?;
+    Error::unless_equal(
+        "whether zeroing worked",
+        each().map(|request| request.zeroed_early),
+    )?;
+    Error::unless_equal("the buffer's offset", each().map(|request| request.subject))
 }
 
 impl Allocator {
@@ -85,16 +111,26 @@ impl Allocator {
     /// `request.bytes`, or 0 if those are none.
     pub(crate) fn step(&self, job: &Shared, step: &str, request: Request) -> Result<usize, Error> {
         let mut books = lock(&self.books);
-        let all = self.meet(job, &mut books, step, request, request.subject != 0)?;
-        let each = || all.iter();
-        Error::unless_equal("the size in bytes", each().map(|request| request.bytes))?;
-        Error::unless_equal("the alignment", each().map(|request| request.alignment))?;
-        Error::unless_equal("whether to zero", each().map(|request| request.zeroed))?;
-        Error::unless_equal("the buffer's offset", each().map(|request| request.subject))?;
+        let early = books.zero_early(job, request);
+        let request = Request {
+            zeroed_early: early.is_some(),
+            ..request
+        };
+        let met = self.meet(job, &mut books, step, request, request.subject != 0);
+        match (met.and_then(|all| require_equal(&all)), early) {
+            (Ok(()), None) => {}
+            (Ok(()), Some(offset)) => return Ok(offset),
+            (Err(error), early) => {
+                early
+                    .into_iter()
+                    .for_each(|offset| books.count_drops(offset, 1, 1));
+                return Err(error);
+            }
+        }
         if request.bytes == 0 {
             return Ok(0);
         }
-        if !request.alignment.is_power_of_two() || request.alignment > Heaps::LARGEST_ALIGNMENT {
+        if !request.is_aligned_well() {
             return Err(Error::Invalid(format!(
                 "an alignment must be a power of two up to {}, not {}",
                 Heaps::LARGEST_ALIGNMENT,
@@ -200,13 +236,32 @@ impl Books {
         }
     }
 
+    /// Zeroes room that is free already, which no PE can be using, and so saves a second meeting.
+    fn zero_early(&mut self, job: &Shared, request: Request) -> Option<usize> {
+        if !request.zeroed || request.bytes == 0 || !request.is_aligned_well() {
+            return None;
+        }
+        let untouched = self.untouched;
+        let range = self.take_free(request)?;
+        let zeroed = zero(job, range.clone(), untouched);
+        zeroed
+            .inspect_err(|_| self.count_drops(range.start, 1, 1))
+            .ok()
+            .map(|()| range.start)
+    }
+
+    fn take_free(&mut self, request: Request) -> Option<Range<usize>> {
+        let (bytes, alignment) = request.footprint();
+        let range = self.free.allocate_range_aligned(bytes, alignment).ok()?;
+        self.taken.insert(range.start, (range.end, 0));
+        self.untouched = self.untouched.max(range.end);
+        Some(range)
+    }
+
     fn take(&mut self, job: &Shared, request: Request) -> Result<Range<usize>, Error> {
-        let alignment = request.alignment.max(UNIT);
-        let bytes = request.bytes.min(BEYOND_ANY_HEAP).next_multiple_of(UNIT);
+        let (bytes, alignment) = request.footprint();
         loop {
-            if let Ok(range) = self.free.allocate_range_aligned(bytes, alignment) {
-                self.taken.insert(range.start, (range.end, 0));
-                self.untouched = self.untouched.max(range.end);
+            if let Some(range) = self.take_free(request) {
                 return Ok(range);
             }
             let last_end = self

@@ -105,6 +105,11 @@ pub(super) fn refusals(fixture: &Fixture) -> Outcome {
             &names,
             job.alloc::<u8>(len),
         ));
+        found.push(expect_refusal(
+            "unequal zeroed sizes",
+            &names,
+            job.alloc_zeroed::<u8>(len),
+        ));
     }
     found.push(expect_each(
         "a buffer that could not grow",
