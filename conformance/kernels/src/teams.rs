@@ -14,15 +14,9 @@ fn split<G: Group>(all: &Ctx<G>, setup: Setup) {
     let ensure = |what: &str, holds: bool| setup.report.ensure(all, what, holds);
     verify(all, setup, world, (0, 1, pes));
     let shared = all.shared();
-    let reachable = (0..pes)
-        .filter(|&pe| pe == me || all.peer(setup.words, pe).is_some())
-        .count() as u32;
-    verify(
-        all,
-        setup,
-        shared,
-        (if reachable == pes { 0 } else { me }, 1, reachable),
-    );
+    let reachable = || (0..pes).filter(|&pe| pe == me || all.peer(setup.words, pe).is_some());
+    let first = reachable().next().unwrap_or(me);
+    verify(all, setup, shared, (first, 1, reachable().count() as u32));
 
     for (start, stride, size) in [
         (0, 1, 0),
