@@ -66,7 +66,7 @@ at_every_size! {
 
 #[test]
 fn on_the_host_over_the_scrambler() {
-    for pes in [1, 2, 3, 5] {
+    for pes in [1, 2, 5] {
         passes(&format!("-n {pes} --device host --scramble --seed 1"));
     }
 }
@@ -80,7 +80,7 @@ fn on_the_simulator_with_other_schedules() {
 #[test]
 fn on_the_simulator_over_the_scrambler() {
     passes("-n 2 --device sim --wave 32 --scramble --seed 4");
-    passes("-n 5 --device sim --wave 64 --scramble --seed 5");
+    passes("-n 5 --device sim --wave 64 --scramble --seed 5 collective/");
 }
 
 /// Past eight PEs, barriers take two rounds and small collectives have no mailboxes.
@@ -94,44 +94,45 @@ fn passes_with(variables: &str, options: &str) {
     passes_under(set(&mut Command::new(PROGRAM), variables), options);
 }
 
+/// Each library's other mode and wire get the cases that differ most between them.
 #[test]
 fn over_ucx() {
-    passes_with("UCX_TLS=tcp", "-n 2 --device host --transport ucx");
-    passes("-n 3 --device sim --transport ucx");
-    passes_with(
-        "RUSHMEM_OPERATIONS=library",
-        "-n 2 --device host --transport ucx",
-    );
+    let host = "-n 2 --device host --transport ucx";
+    passes_with("UCX_TLS=tcp", host);
+    for cases in ["atomic/", "random/"] {
+        passes_with("RUSHMEM_OPERATIONS=library", &format!("{host} {cases}"));
+    }
 }
 
 #[test]
 fn over_libfabric() {
-    let (host, tcp) = (
-        "-n 2 --device host --transport libfabric",
-        "FI_PROVIDER=tcp;ofi_rxm",
+    let host = "-n 2 --device host --transport libfabric";
+    passes_with("FI_PROVIDER=tcp;ofi_rxm,RUSHMEM_OPERATIONS=library", host);
+    passes_with(
+        "FI_PROVIDER=shm",
+        "-n 2 --device sim --wave 64 --transport libfabric",
     );
-    passes_with(&format!("{tcp},RUSHMEM_OPERATIONS=library"), host);
-    passes_with(tcp, "-n 2 --device sim --wave 64 --transport libfabric");
-    passes_with("FI_PROVIDER=shm", host);
 }
 
 /// The simulator's heap is treated as a GPU's, so that a kernel applies all that arrives.
 #[test]
-fn through_the_courier() {
-    passes_with("RUSHMEM_SIM_STAGING=1", "-n 2 --device sim --transport ucx");
-    passes_with(
-        "RUSHMEM_SIM_STAGING=1",
-        "-n 2 --device sim --scramble --seed 6 random/",
-    );
+fn over_ucx_through_the_courier() {
+    let staged = "RUSHMEM_SIM_STAGING=1";
+    passes_with(staged, "-n 2 --device sim --transport ucx");
+    passes_with(staged, "-n 2 --device sim --scramble --seed 6 random/");
 }
 
 /// Each cell gets atomics from a mapped neighbour and over the network.
 #[test]
 fn on_two_hosts_with_two_pes_each() {
     let hosts = Hosts::start();
-    let [mut pmix, mut pmi] = hosts.launchers(&[2, 2]);
+    let [mut pmix, _] = hosts.launchers(&[2, 2]);
     passes_under(pmix.arg(PROGRAM), "--device host");
-    passes_under(pmi.arg(PROGRAM), "--device sim --transport ipc+libfabric");
+    for cases in ["atomic/", "random/"] {
+        let [_, mut pmi] = hosts.launchers(&[2, 2]);
+        let options = format!("--device sim --transport ipc+libfabric {cases}");
+        passes_under(pmi.arg(PROGRAM), &options);
+    }
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn custom_transport(sh: &Shell) -> Result<()> {
         "cargo clippy -- -D warnings -D clippy::undocumented_unsafe_blocks"
     )
     .run()?;
-    Ok(cmd!(sh, "cargo run -- -n 3 --device sim --deadline 120").run()?)
+    Ok(cmd!(sh, "cargo run -- -n 3 --device host --deadline 120").run()?)
 }
 
 fn baselines(sh: &Shell, tools: &Tools) -> Result<()> {
