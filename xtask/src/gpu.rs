@@ -13,16 +13,13 @@ use crate::setup::Tools;
 /// The crate that has a probe for each operation.
 const PROBES: &str = "rushmem-test-kernels";
 
-/// It takes minutes, so only one target of each maker compiles it: the one that shows the most.
+/// Assembling it takes minutes, and would show nothing that the other crates do not.
 const SUITE: &str = "rushmem-conformance-kernels";
 
-const KERNEL_CRATES: [&str; 5] = [
-    PROBES,
-    "ping-pong-kernel",
-    "rushmem-bench-kernels",
-    "rushmem-stream-kernels",
-    SUITE,
-];
+const SMALL_CRATES: [&str; 2] = [PROBES, "ping-pong-kernel"];
+
+/// Only one target of each maker compiles these: the one whose code shows the most.
+const LARGE_CRATES: [&str; 3] = ["rushmem-bench-kernels", "rushmem-stream-kernels", SUITE];
 
 pub(crate) fn check(root: &Path, tools: &Tools) -> Result<()> {
     let targets = [
@@ -43,14 +40,12 @@ pub(crate) fn check(root: &Path, tools: &Tools) -> Result<()> {
 fn check_target(root: &Path, tools: &Tools, target: &Target) -> Result<()> {
     let (manifest, format) = (root.join("Cargo.toml"), target.image_format());
     let directory = root.join("target/gpu");
-    let takes_suite = matches!(target, Target::PtxWithProxy | Target::AmdAssembly(_));
-    for package in KERNEL_CRATES
-        .into_iter()
-        .filter(|&it| takes_suite || it != SUITE)
-    {
+    let takes_all = matches!(target, Target::PtxWithProxy | Target::AmdAssembly(_));
+    let large = LARGE_CRATES.into_iter().filter(|_| takes_all);
+    for package in SMALL_CRATES.into_iter().chain(large) {
         eprintln!("xtask: compiling {package} to {format}");
         let image = KernelCrate::new(&manifest, package).compile(target, &directory)?;
-        check_image(&image.path, tools, target, package == PROBES)
+        check_image(&image.path, tools, target, package)
             .context(image.path.display().to_string())?;
     }
     if !matches!(target, Target::AmdAssembly(_)) {
@@ -64,10 +59,14 @@ fn check_target(root: &Path, tools: &Tools, target: &Target) -> Result<()> {
     Ok(())
 }
 
-fn check_image(image: &Path, tools: &Tools, target: &Target, has_probes: bool) -> Result<()> {
+fn check_image(image: &Path, tools: &Tools, target: &Target, package: &str) -> Result<()> {
+    let has_probes = package == PROBES;
     match target {
         Target::Ptx | Target::PtxWithProxy => {
             scope::check_ptx(&fs::read_to_string(image)?, has_probes)?;
+            if package == SUITE {
+                return Ok(());
+            }
             let (sh, ptxas) = (Shell::new()?, tools.cuda().join("bin/ptxas"));
             cmd!(
                 sh,
