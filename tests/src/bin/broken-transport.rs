@@ -25,6 +25,15 @@ impl<T> Broken<T> {
         self.defect == defect
     }
 
+    /// Collectives' own messages are spared: the suite's checks rest on them, and would hang where
+    /// they should name a wrong value.
+    fn defect_on(&self, context: ContextId) -> &str {
+        match context {
+            ContextId::COLLECTIVES => "none",
+            _ => &self.defect,
+        }
+    }
+
     /// Other buffers may be gone once their call has returned.
     fn in_heap(&self, buffer: *const u8) -> bool {
         (buffer as usize).wrapping_sub(self.heap.address()) < self.heap.size()
@@ -67,7 +76,7 @@ unsafe impl<T: Transport> Transport for Broken<T> {
     ) -> Done {
         // SAFETY: see above.
         unsafe {
-            match &*self.defect {
+            match self.defect_on(target.context) {
                 "lost-tail-byte" if bytes % 8 == 7 => bytes -= 1,
                 "extra-tail-byte" if bytes % 8 == 7 => bytes += 1,
                 "source-read-late" if self.in_heap(source) => completion = Completion::OnQuiet,
@@ -91,7 +100,7 @@ unsafe impl<T: Transport> Transport for Broken<T> {
         mut bytes: usize,
         mut completion: Completion,
     ) -> Done {
-        match &*self.defect {
+        match self.defect_on(target.context) {
             "get-loses-tail-byte" if bytes % 8 == 7 => bytes -= 1,
             "get-returns-early" if self.in_heap(dest) => completion = Completion::OnQuiet,
             _ => {}
@@ -108,7 +117,7 @@ unsafe impl<T: Transport> Transport for Broken<T> {
         });
         // SAFETY: see above; `old` outlives the calls that fill it.
         unsafe {
-            match (&*self.defect, amo.op, reply) {
+            match (self.defect_on(target.context), amo.op, reply) {
                 ("add-is-not-atomic", AmoOp::Add, Some(reply)) => {
                     self.inner.atomic(
                         target,
@@ -159,7 +168,7 @@ unsafe impl<T: Transport> Transport for Broken<T> {
         // SAFETY: the caller's promise.
         unsafe {
             self.put(target, source, bytes, completion)?;
-            if !self.has("signal-ahead-of-data") {
+            if self.defect_on(target.context) != "signal-ahead-of-data" {
                 self.fence(target.context)?;
             }
             self.atomic(signal, amo, None)
@@ -180,7 +189,7 @@ unsafe impl<T: Transport> Transport for Broken<T> {
 
     fn fence(&self, context: ContextId) -> Done {
         self.send_unsent()?;
-        if self.has("fence-does-nothing") {
+        if self.defect_on(context) == "fence-does-nothing" {
             Ok(())
         } else {
             self.inner.fence(context)
