@@ -21,8 +21,10 @@ pub(crate) const MAILBOX_PES: u32 = 8;
 /// The most data in one mailbox. Each four bytes of it take a word.
 pub(crate) const MAILBOX_BYTES: usize = 4096;
 
-/// All mailboxes of a team.
-pub(crate) const SCRATCH_BYTES: usize = 2 * MAILBOX_PES as usize * MAILBOX_WORDS * 8;
+/// A team's mailboxes, or its room for what crosses the network. A quarter of it, the largest
+/// letter, still fits one TCP segment of 64 KiB with all headers.
+pub(crate) const SCRATCH_BYTES: usize = 224 << 10;
+const _: () = assert!(SCRATCH_BYTES >= 2 * MAILBOX_PES as usize * MAILBOX_WORDS * 8);
 
 const MAILBOX_WORDS: usize = MAILBOX_BYTES / 4;
 const SIGNAL_LINE: usize = 1 + BARRIER_ROUNDS;

@@ -6,8 +6,7 @@ use rushmem_conformance_kernels::step::{Op, Step};
 use super::transfers::extent;
 use crate::script::{NUMBER_TYPES, Script, TeamName, plain, transfer};
 
-/// Bytes for each PE, on both sides of where a CPU and a GPU leave the mailboxes, and of the tiles
-/// that cross a transport.
+/// Bytes for each PE, on both sides of where a CPU and a GPU leave the mailboxes.
 const SIZES: [usize; 8] = [4, 20, 128, 132, 1000, 4096, 4100, 9004];
 
 pub(super) const MOVING: [Op; 6] = [
@@ -110,19 +109,31 @@ pub(super) fn add_moving(
     script.round_the_ring(transfer(Op::Wipe, width, source, source, len));
 }
 
+/// Its result depends on the order of the ranks.
+fn f32_sum() -> usize {
+    let row = NUMBER_TYPES.iter().position(|number| number.name == "f32");
+    row.unwrap_or(0) * PER_TYPE
+}
+
+/// More than a network's collectives move in one step.
+pub(super) fn large(script: &mut Script) {
+    let (world, len) = (TeamName::World, 30_001);
+    for op in [Op::Broadcast, Op::Fcollect, Op::Alltoall] {
+        add_moving(script, op, world, 4, len / script.pes as usize, 4);
+    }
+    for (op, in_place) in REDUCING.into_iter().zip([true, false, false, true]) {
+        add_reducing(script, op, world, f32_sum(), len, 4, in_place);
+    }
+}
+
 pub(super) fn reducing(script: &mut Script) {
-    let f32_sum = NUMBER_TYPES
-        .iter()
-        .position(|number| number.name == "f32")
-        .unwrap_or(0)
-        * PER_TYPE;
     for (team, bytes) in teams_and_sizes() {
         for (op, in_place) in REDUCING
             .into_iter()
             .flat_map(|op| [(op, false), (op, true)])
         {
             let skew = 4 * script.rng.usize(..2) * script.rng.usize(..4);
-            add_reducing(script, op, team, f32_sum, bytes / 4, skew, in_place);
+            add_reducing(script, op, team, f32_sum(), bytes / 4, skew, in_place);
         }
     }
     for len in [1, 20_000] {

@@ -192,6 +192,11 @@ impl List {
             collectives::every_type,
         );
         self.add(
+            "collective/large",
+            "a collective that takes several steps gives the same results",
+            |fixture| run_script(fixture, collectives::large, Executor::Stream),
+        );
+        self.add(
             "collective/mixed",
             "PEs may call one collective through different interfaces",
             |fixture| {

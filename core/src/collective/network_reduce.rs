@@ -3,6 +3,8 @@
 //! They know no types. A `fold(total, value)` does the calling thread's share of combining two
 //! boxes of scratch memory, and each thread always gets the same share.
 
+use core::ops::Range;
+
 use super::clear;
 use super::exchange::{Layout, Plan};
 use super::network::{Boxes, fits_letters, fits_tree};
@@ -28,38 +30,50 @@ impl<G: Group> Ctx<'_, G> {
             return self.reduce_in_tree(team, (dest, source), fold);
         }
         if fits_letters(team, bytes) {
-            let plan = Plan {
-                dest,
-                source,
-                bytes,
-                root: None,
-                layout: if is_personal {
-                    Layout::Personal
-                } else {
-                    Layout::Common
-                },
-            };
-            let (letters, ranks) = (self.swap_letters(team, plan), keep.ranks(team) as usize);
-            if ranks == 0 {
-                self.zero(letters.at(0));
-            }
-            (1..ranks).for_each(|rank| fold(letters.at(0), letters.at(rank)));
-            return self.copy_own(dest, letters.at(0));
+            return self.fold_letters(team, keep, (dest, source), fold);
+        }
+        // Slices would save a pair no traffic, and cost it barriers and round trips.
+        if team.size == 2 && !is_personal {
+            return pieces(0..bytes, TILE / 2).for_each(|piece| {
+                let buffers = (dest.slice(piece.clone()), source.slice(piece));
+                self.fold_letters(team, keep, buffers, fold);
+            });
         }
         let source = source.part(if is_personal { team.rank as usize } else { 0 }, bytes);
-        let mut mine = keep.own_slice(team, bytes);
         self.between_barriers(team, || {
-            while !mine.is_empty() {
-                let tile = mine.start..mine.end.min(mine.start + TILE);
-                mine.start = tile.end;
-                self.fold_tile(
-                    team,
-                    keep,
-                    (dest.slice(tile.clone()), source.slice(tile)),
-                    fold,
-                );
+            for tile in pieces(keep.own_slice(team, bytes), TILE) {
+                let buffers = (dest.slice(tile.clone()), source.slice(tile));
+                self.fold_tile(team, keep, buffers, fold);
             }
         });
+    }
+
+    /// Every member gets every source, and folds them itself.
+    #[inline(never)]
+    #[track_caller]
+    fn fold_letters(
+        &self,
+        team: Team,
+        keep: Keep,
+        (dest, source): (SymSlice<u8>, SymSlice<u8>),
+        fold: impl Fn(SymSlice<u8>, SymSlice<u8>),
+    ) {
+        let plan = Plan {
+            dest,
+            source,
+            bytes: dest.len(),
+            root: None,
+            layout: match keep {
+                Keep::OwnTotal => Layout::Personal,
+                _ => Layout::Common,
+            },
+        };
+        let (letters, ranks) = (self.swap_letters(team, plan), keep.ranks(team) as usize);
+        if ranks == 0 {
+            self.zero(letters.at(0));
+        }
+        (1..ranks).for_each(|rank| fold(letters.at(0), letters.at(rank)));
+        self.copy_own(dest, letters.at(0));
     }
 
     /// Fetches `source` from as many ranks at a time as there is room for.
@@ -109,7 +123,7 @@ impl<G: Group> Ctx<'_, G> {
 
     #[inline(never)]
     #[track_caller]
-    fn fetch_each(&self, ranks: core::ops::Range<u32>, boxes: Boxes, source: SymSlice<u8>) {
+    fn fetch_each(&self, ranks: Range<u32>, boxes: Boxes, source: SymSlice<u8>) {
         for (index, rank) in ranks.enumerate() {
             self.get_nbi(boxes.at(index), source, rank);
         }
@@ -131,4 +145,12 @@ impl<G: Group> Ctx<'_, G> {
         self.sync_threads();
         clear(self.turn(), self.local(words));
     }
+}
+
+/// Cuts `all` into pieces of `most`, and a rest.
+#[inline(always)]
+fn pieces(all: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = all.end;
+    all.step_by(most)
+        .map(move |start| start..end.min(start + most))
 }
