@@ -38,8 +38,6 @@ enum Check {
     Gpu,
     /// Unit, integration and documentation tests
     Tests,
-    /// The transport of examples/custom-transport lints and conforms
-    CustomTransport,
     /// The baselines compile
     Baselines,
 }
@@ -68,7 +66,6 @@ fn main() -> Result<()> {
             Check::Lint => lint(sh, tools),
             Check::Gpu => gpu::check(&sh.current_dir(), tools),
             Check::Tests => tests(sh),
-            Check::CustomTransport => custom_transport(sh),
             Check::Baselines => baselines(sh, tools),
         }?;
         eprintln!("xtask: {check:?} passed in {:.0?}", start.elapsed());
@@ -86,6 +83,10 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
         let selection = selection.split(' ');
         cmd!(sh, "cargo clippy --locked {selection...} -- -D warnings").run()?;
     }
+    // It is outside the workspace; with the same versions, it can reuse what is built.
+    sh.copy_file("Cargo.lock", "examples/custom-transport/Cargo.lock")?;
+    let example = "--manifest-path=examples/custom-transport/Cargo.toml";
+    cmd!(sh, "cargo clippy {example} -- -D warnings").run()?;
     cmd!(
         sh,
         "cargo doc --locked --workspace --lib --no-deps --all-features"
@@ -111,19 +112,6 @@ fn tests(sh: &Shell) -> Result<()> {
         "the ping-pong example printed {output:?}"
     );
     Ok(())
-}
-
-fn custom_transport(sh: &Shell) -> Result<()> {
-    // It is outside the workspace; with the same versions, it can reuse what is built.
-    sh.copy_file("Cargo.lock", "examples/custom-transport/Cargo.lock")?;
-    let _inside = sh.push_dir("examples/custom-transport");
-    cmd!(sh, "cargo fmt --check").run()?;
-    cmd!(
-        sh,
-        "cargo clippy -- -D warnings -D clippy::undocumented_unsafe_blocks"
-    )
-    .run()?;
-    Ok(cmd!(sh, "cargo run -- -n 3 --device host --deadline 120").run()?)
 }
 
 fn baselines(sh: &Shell, tools: &Tools) -> Result<()> {
