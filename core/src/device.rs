@@ -202,6 +202,8 @@ pub struct Properties {
     pub wave_size: u32,
     /// Whether lanes that take the same branch may be run apart on purpose.
     pub splits_waves: bool,
+    /// Whether a lane that spins holds up the rest of its wave, as on AMD GPUs.
+    pub lock_step: bool,
     /// The most threads in a workgroup.
     pub max_workgroup_size: u32,
     /// The most workgroups in a launch.

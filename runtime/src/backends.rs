@@ -89,9 +89,7 @@ impl DeviceKind {
                 .find_map(|kind| kind.resolve().ok())
                 .unwrap_or(Self::Host)),
             #[cfg(feature = "cuda")]
-            Self::Cuda => rushmem_cuda::gpu_count()
-                .map(|_| self)
-                .map_err(|e| unavailable(self, e)),
+            Self::Cuda => self.if_present::<rushmem_cuda::Cuda>(),
             Self::Sim if cfg!(feature = "sim") => Ok(self),
             Self::Host => Ok(self),
             _ => Err(not_built(self)),
@@ -128,18 +126,31 @@ impl DeviceKind {
                 on_host(Arc::new(Sim::new(wave_size, config.sim_seed)))
             }
             #[cfg(feature = "cuda")]
-            Self::Cuda => {
-                let cuda = rushmem_cuda::Cuda::open(pe, pes).map_err(|e| unavailable(kind, e))?;
-                let cuda = Arc::new(cuda);
-                Ok(OpenDevice {
-                    kind,
-                    device: cuda.clone(),
-                    gpu: Some(cuda.ordinal()),
-                    memory: cuda,
-                })
-            }
+            Self::Cuda => kind.open_gpu::<rushmem_cuda::Cuda>(pe, pes),
             _ => Err(not_built(kind)),
         }
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl DeviceKind {
+    fn if_present<D: rushmem_gpu::Driver>(self) -> Result<Self, Error> {
+        D::count().map(|_| self).map_err(|e| unavailable(self, e))
+    }
+
+    fn open_gpu<D: rushmem_gpu::Driver + 'static>(
+        self,
+        pe: u32,
+        pes: u32,
+    ) -> Result<OpenDevice, Error> {
+        let gpu = rushmem_gpu::Gpu::<D>::open(pe, pes).map_err(|e| unavailable(self, e))?;
+        let gpu = Arc::new(gpu);
+        Ok(OpenDevice {
+            kind: self,
+            device: gpu.clone(),
+            gpu: (self == Self::Cuda).then(|| gpu.ordinal() as i32),
+            memory: gpu,
+        })
     }
 }
 

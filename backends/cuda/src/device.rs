@@ -1,13 +1,11 @@
-//! One GPU as a [`Device`].
+//! One GPU's context, kernels and streams.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::Mutex;
+use std::ffi::{CStr, c_int};
+use std::ptr::null_mut;
 
 use rushmem_core::BackendError;
-use rushmem_core::device::{
-    Device, Graphs, Launch, Memory, ModuleId, Parameters, Properties, StreamId,
-};
-use rushmem_core::fault::Record;
+use rushmem_core::device::{Graphs, Shape, StreamId};
+use rushmem_gpu::{Card, Driver, Result, Words, text};
 
 use crate::driver::sys::CUdevice_P2PAttribute::*;
 use crate::driver::sys::CUdevice_attribute::*;
@@ -18,38 +16,23 @@ use crate::module::Module;
 pub struct Cuda {
     pub(crate) gpu: sys::CUdevice,
     context: sys::CUcontext,
-    properties: Properties,
-    multiprocessors: u32,
-    pub(crate) granularity: usize,
-    pub(crate) capacity: usize,
-    /// Pinned host memory, or null while the device is being opened.
-    record: *mut Record,
-    modules: Mutex<Vec<Module>>,
 }
 
-// SAFETY: the driver's handles may be used from any thread, and the record is read atomically.
+// SAFETY: the driver's handles may be used from any thread.
 unsafe impl Send for Cuda {}
 // SAFETY: as above.
 unsafe impl Sync for Cuda {}
 
 impl Cuda {
-    /// Opens the GPU of PE `pe` out of `pes` on this machine. PEs take the visible GPUs in turn.
-    pub fn open(pe: u32, pes: u32) -> Result<Self, BackendError> {
-        let count = gpu_count()?;
-        // SAFETY: the driver is started, and each call gets live handles and room for its result.
+    fn card(&self) -> Result<Card> {
+        let (gpu, mut name) = (self.gpu, [0; 128]);
+        // Under MPS the multiprocessors are the context's share, so they are asked with one current.
+        self.bind()?;
+        // SAFETY: each call gets a live handle and room for its result.
         unsafe {
-            let gpu = query!(cuDeviceGet((pe % count) as c_int))?;
-            for other in (0..count.min(pes)).filter(|&other| other != pe % count) {
-                require_peer_atomics(gpu, query!(cuDeviceGet(other as c_int))?)?;
-            }
             let attribute = |which| query!(cuDeviceGetAttribute(which, gpu)).map(|v| v as u32);
-            let mut name = [0 as c_char; 128];
-            call!(cuDeviceGetName(
-                name.as_mut_ptr(),
-                name.len() as c_int - 1,
-                gpu
-            ))?;
-            let model = CStr::from_ptr(name.as_ptr()).to_string_lossy();
+            call!(cuDeviceGetName(name.as_mut_ptr(), name.len() as c_int, gpu))?;
+            let model = text(&name);
             let capability = (
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
@@ -59,127 +42,92 @@ impl Cuda {
                     "{model} is older than Turing"
                 )));
             }
-            let properties = Properties {
-                model: model.parse().unwrap_or_default(),
-                image_format: Some("ptx"),
+            Ok(Card {
+                model,
+                image_format: "ptx",
                 wave_size: attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
-                splits_waves: false,
+                lock_step: false,
                 max_workgroup_size: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
                 max_workgroups: attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-                max_workgroup_memory: Properties::PORTABLE_WORKGROUP_MEMORY,
+                multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
                 ticks_per_second: 1_000_000_000,
-            };
-            let mut cuda = Self {
-                gpu,
-                properties,
-                multiprocessors: 0,
-                granularity: crate::memory::granularity(gpu)?,
+                granularity: self.granularity()?,
                 capacity: query!(cuDeviceTotalMem_v2(gpu))?,
-                record: std::ptr::null_mut(),
-                modules: Mutex::default(),
-                context: query!(cuDevicePrimaryCtxRetain(gpu))?,
-            };
-            cuda.bind()?;
-            // Under MPS this is the context's share of the card, so it is asked with one current.
-            cuda.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
-            cuda.record = cuda.allocate_on_host(size_of::<Record>())? as *mut Record;
-            Ok(cuda)
+            })
+        }
+    }
+}
+
+// SAFETY: the driver runs the shape as given, and keeps each stream in order.
+unsafe impl Driver for Cuda {
+    const VISIBILITY_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+    const LINK: &str = "NVLink";
+
+    type Module = Module;
+    type Function = sys::CUfunction;
+
+    fn count() -> Result<u32> {
+        gpu_count()
+    }
+
+    fn open(ordinal: u32, _: u32) -> Result<(Self, Card)> {
+        gpu_count()?;
+        // SAFETY: the driver is started.
+        let cuda = unsafe {
+            let gpu = query!(cuDeviceGet(ordinal as c_int))?;
+            let context = query!(cuDevicePrimaryCtxRetain(gpu))?;
+            Self { gpu, context }
+        };
+        cuda.card().map(|card| (cuda, card))
+    }
+
+    fn has_atomics_on(&self, peer: u32) -> Result<bool> {
+        // SAFETY: the driver is started, and checks the ordinal.
+        unsafe {
+            let peer = query!(cuDeviceGet(peer as c_int))?;
+            let has = |ability| query!(cuDeviceGetP2PAttribute(ability, self.gpu, peer));
+            Ok(has(CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED)? != 0
+                && has(CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED)? != 0)
         }
     }
 
-    /// The GPU's ordinal.
-    pub fn ordinal(&self) -> i32 {
-        self.gpu
-    }
-
-    /// Makes the context current on the calling thread.
-    pub(crate) fn bind(&self) -> Result<(), BackendError> {
+    fn bind(&self) -> Result {
         // SAFETY: the context is retained until `self` is dropped.
         unsafe { call!(cuCtxSetCurrent(self.context)) }
     }
 
-    fn function(&self, launch: &Launch) -> Result<sys::CUfunction, BackendError> {
-        self.bind()?;
-        let name = launch.call.name;
-        let modules = self.modules.lock().map_err(BackendError::new)?;
-        let found = modules
-            .get(launch.module.0)
-            .and_then(|module| module.function(name));
-        found.ok_or_else(|| BackendError::new(format_args!("the module has no kernel `{name}`")))
-    }
-}
-
-/// Without native peer atomics, as over most PCIe links, system scope is not atomic between GPUs.
-unsafe fn require_peer_atomics(
-    gpu: sys::CUdevice,
-    peer: sys::CUdevice,
-) -> Result<(), BackendError> {
-    for ability in [
-        CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED,
-        CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
-    ] {
-        // SAFETY: the caller passes two devices of a started driver.
-        if unsafe { query!(cuDeviceGetP2PAttribute(ability, gpu, peer)) }? == 0 {
-            return Err(BackendError::new(format_args!(
-                "GPU {gpu} cannot do atomics on the memory of GPU {peer}; \
-                 set CUDA_VISIBLE_DEVICES to one GPU, or to GPUs joined by NVLink"
-            )));
-        }
-    }
-    Ok(())
-}
-
-// SAFETY: the driver runs the shape as given, and keeps each stream in order.
-unsafe impl Device for Cuda {
-    fn properties(&self) -> &Properties {
-        &self.properties
+    unsafe fn load(&self, image: &[u8]) -> Result<Module> {
+        // SAFETY: the caller's promise.
+        unsafe { Module::load(image) }
     }
 
-    unsafe fn load(&self, image: &[u8]) -> Result<ModuleId, BackendError> {
-        self.bind()?;
-        // SAFETY: the context is current, the caller vouches for the image, and the record is
-        // mapped until after the modules are unloaded.
-        let module = unsafe { Module::load(image, self.record as sys::CUdeviceptr) }?;
-        let mut modules = self.modules.lock().map_err(BackendError::new)?;
-        modules.push(module);
-        Ok(ModuleId(modules.len() - 1))
+    unsafe fn global(&self, module: &Module, name: &CStr) -> Option<usize> {
+        module.global(name)
     }
 
-    fn resident_workgroups(&self, launch: &Launch) -> Result<u32, BackendError> {
-        let (function, shape) = (self.function(launch)?, launch.shape);
-        // SAFETY: the function belongs to a loaded module of the current context.
+    unsafe fn function(&self, module: &Module, name: &str) -> Option<sys::CUfunction> {
+        module.function(name)
+    }
+
+    unsafe fn occupancy(&self, function: sys::CUfunction, shape: Shape) -> Result<u32> {
+        // SAFETY: the caller's function.
         let each = unsafe {
             query!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
                 function,
                 shape.threads as c_int,
                 shape.total_workgroup_memory(),
             ))
-        }?;
-        let left_to_courier = u32::from(launch.state.proxy != 0);
-        Ok(each as u32 * (self.multiprocessors - left_to_courier))
+        };
+        Ok(each? as u32)
     }
 
-    fn create_stream(&self, urgent: bool) -> Result<StreamId, BackendError> {
-        self.bind()?;
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // The driver clamps it to the highest that the card has.
-        let priority = if urgent { -100 } else { 0 };
-        // SAFETY: the context is current.
-        let stream = unsafe { query!(cuStreamCreateWithPriority(flags, priority)) }?;
-        Ok(StreamId(stream as usize))
-    }
-
-    unsafe fn destroy_stream(&self, stream: StreamId) {
-        // SAFETY: the caller's stream; the driver lets its work finish.
-        let _ = unsafe { call!(cuStreamDestroy_v2(stream.0 as _)) };
-    }
-
-    unsafe fn launch(&self, stream: StreamId, launch: &Launch) -> Result<(), BackendError> {
-        let (function, shape) = (self.function(launch)?, launch.shape);
-        let mut parameters = launch.parameters();
-        let first = (&raw mut parameters).cast::<u64>();
-        let mut words: [*mut c_void; Parameters::WORDS] =
-            std::array::from_fn(|word| first.wrapping_add(word).cast());
+    unsafe fn launch(
+        &self,
+        stream: StreamId,
+        function: sys::CUfunction,
+        shape: Shape,
+        words: &mut Words,
+    ) -> Result {
         macro_rules! start {
             ($function:ident $(, $extra:expr)?) => {
                 call!($function(
@@ -188,17 +136,28 @@ unsafe impl Device for Cuda {
                 ))
             };
         }
-        // SAFETY: every entry point takes these words, which the driver copies before it returns.
+        // SAFETY: the caller's handles, and the driver copies the words before it returns.
         unsafe {
             match shape.cooperative {
                 true => start!(cuLaunchCooperativeKernel),
-                false => start!(cuLaunchKernel, std::ptr::null_mut()),
+                false => start!(cuLaunchKernel, null_mut()),
             }
         }
     }
 
-    unsafe fn synchronize(&self, stream: StreamId) -> Result<(), BackendError> {
-        self.bind()?;
+    unsafe fn create_stream(&self, priority: i32) -> Result<StreamId> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the context is current.
+        let stream = unsafe { query!(cuStreamCreateWithPriority(flags, priority)) }?;
+        Ok(StreamId(stream as usize))
+    }
+
+    unsafe fn destroy_stream(&self, stream: StreamId) -> Result {
+        // SAFETY: the caller's stream.
+        unsafe { call!(cuStreamDestroy_v2(stream.0 as _)) }
+    }
+
+    unsafe fn synchronize(&self, stream: StreamId) -> Result {
         // SAFETY: the caller's stream.
         unsafe { call!(cuStreamSynchronize(stream.0 as _)) }
     }
@@ -211,23 +170,11 @@ unsafe impl Device for Cuda {
     fn graphs(&self) -> Option<&dyn Graphs> {
         Some(self)
     }
-
-    fn fault(&self) -> Option<&Record> {
-        // SAFETY: zeroed when the device was opened, and freed only when it is dropped.
-        unsafe { Record::completed(self.record) }
-    }
 }
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        let _ = self.bind();
-        self.modules = Mutex::default();
-        // SAFETY: no module refers to the record any more, and the context was retained once.
-        unsafe {
-            if !self.record.is_null() {
-                self.free_on_host(self.record as usize, size_of::<Record>());
-            }
-            let _ = call!(cuDevicePrimaryCtxRelease_v2(self.gpu));
-        }
+        // SAFETY: the context was retained once.
+        let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.gpu)) };
     }
 }

@@ -1,7 +1,6 @@
 //! Starting the driver, and turning its status codes into errors.
 
 use std::ffi::{CStr, c_int};
-use std::mem::MaybeUninit;
 use std::ptr;
 
 pub(crate) use cudarc::driver::sys;
@@ -20,7 +19,7 @@ macro_rules! call {
 /// Like `call`, for a function that returns its result through its first parameter.
 macro_rules! query {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::driver::output(|result| $crate::driver::call!($function(result, $($argument),*)))
+        rushmem_gpu::output(|result| $crate::driver::call!($function(result, $($argument),*)))
     };
 }
 
@@ -46,19 +45,8 @@ pub(crate) fn check(function: &str, status: sys::CUresult) -> Result<(), Backend
     )))
 }
 
-/// # Safety
-/// `fill` initialises its argument if it succeeds.
-pub(crate) unsafe fn output<T>(
-    fill: impl FnOnce(*mut T) -> Result<(), BackendError>,
-) -> Result<T, BackendError> {
-    let mut result = MaybeUninit::uninit();
-    fill(result.as_mut_ptr())?;
-    // SAFETY: the caller's promise.
-    Ok(unsafe { result.assume_init() })
-}
-
 /// Starts the driver, and returns how many GPUs this process can see: at least one.
-pub fn gpu_count() -> Result<u32, BackendError> {
+pub(crate) fn gpu_count() -> Result<u32, BackendError> {
     // SAFETY: loading the driver runs only its own initialisers, and the calls take plain values.
     unsafe {
         // cudarc panics if any other function finds the library missing.

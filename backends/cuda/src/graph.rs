@@ -2,9 +2,10 @@
 
 use rushmem_core::BackendError;
 use rushmem_core::device::{GraphId, Graphs, StreamId};
+use rushmem_gpu::{Driver, output};
 
 use crate::Cuda;
-use crate::driver::{call, output, query, sys};
+use crate::driver::{call, query, sys};
 
 impl Graphs for Cuda {
     unsafe fn begin_capture(&self, stream: StreamId) -> Result<(), BackendError> {

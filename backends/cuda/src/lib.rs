@@ -9,5 +9,4 @@ mod module;
 mod mps;
 
 pub use device::Cuda;
-pub use driver::gpu_count;
 pub use mps::Mps;

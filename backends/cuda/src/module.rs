@@ -5,7 +5,6 @@ use std::ffi::CStr;
 use std::ptr;
 
 use rushmem_core::BackendError;
-use rushmem_core::fault::Record;
 
 use crate::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
 use crate::driver::sys::CUjit_option::*;
@@ -19,20 +18,21 @@ const MOST_REGISTERS: usize = 64;
 /// `CU_JIT_SPLIT_COMPILE` of CUDA 13, which is newer than the bindings.
 const COMPILE_ON_ALL_CORES: (u32, usize) = (34, 0);
 
-pub(crate) struct Module {
+/// An image in a context.
+pub struct Module {
     handle: sys::CUmodule,
     functions: HashMap<String, sys::CUfunction>,
 }
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Module {}
 
 impl Module {
     /// Loads PTX or a cubin.
     ///
     /// # Safety
-    /// A context is current, `image` is whole, and `record` outlives the module.
-    pub(crate) unsafe fn load(
-        image: &[u8],
-        record: sys::CUdeviceptr,
-    ) -> Result<Self, BackendError> {
+    /// A context is current, and `image` is whole.
+    pub(crate) unsafe fn load(image: &[u8]) -> Result<Self, BackendError> {
         let terminated = [image, &[0]].concat();
         let mut log = [0_u8; 512];
         let mut options = vec![
@@ -63,7 +63,6 @@ impl Module {
                 functions: HashMap::new(),
             };
             module.load_functions()?;
-            module.set_record(record)?;
             Ok(module)
         }
     }
@@ -97,23 +96,11 @@ impl Module {
         Ok(())
     }
 
-    unsafe fn set_record(&self, record: sys::CUdeviceptr) -> Result<(), BackendError> {
-        // SAFETY: the module is loaded, and its global is as large as an address.
-        unsafe {
-            let global = query!(cuModuleGetGlobal_v2(
-                ptr::null_mut(),
-                self.handle,
-                Record::SYMBOL.as_ptr()
-            ))
-            .map_err(|_| BackendError::new("the module was not built by rushmem-build"))?;
-            call!(cuMemcpyHtoD_v2(
-                global,
-                (&raw const record).cast(),
-                size_of_val(&record)
-            ))?;
-            // The copy may still be staged, and our streams do not wait for the default one.
-            call!(cuStreamSynchronize(ptr::null_mut()))
-        }
+    pub(crate) fn global(&self, name: &CStr) -> Option<usize> {
+        let (size, name) = (ptr::null_mut(), name.as_ptr());
+        // SAFETY: the module is loaded, and the size is optional.
+        let address = unsafe { query!(cuModuleGetGlobal_v2(size, self.handle, name)) };
+        Some(address.ok()? as usize)
     }
 
     pub(crate) fn function(&self, name: &str) -> Option<sys::CUfunction> {

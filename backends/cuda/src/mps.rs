@@ -35,7 +35,7 @@ impl Mps {
         if pes == 1 || std::env::var_os(PIPES).is_some() {
             return Ok(None);
         }
-        match crate::gpu_count() {
+        match crate::driver::gpu_count() {
             Ok(gpus) if gpus < pes => Self::start(pes.div_ceil(gpus)).map(Some),
             _ => Ok(None),
         }

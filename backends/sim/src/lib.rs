@@ -45,6 +45,7 @@ impl Sim {
             image_format: None,
             wave_size,
             splits_waves: seed != 0,
+            lock_step: false,
             max_workgroup_size: 1024,
             max_workgroups: i32::MAX as u32,
             max_workgroup_memory: Properties::PORTABLE_WORKGROUP_MEMORY,
