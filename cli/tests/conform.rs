@@ -61,7 +61,7 @@ macro_rules! at_every_size {
 at_every_size! {
     on_the_host: "--device host";
     on_the_simulator_with_32_lanes: "--device sim --wave 32";
-    on_the_simulator_with_64_lanes: "--device sim --wave 64";
+    on_the_simulator_with_64_lanes_in_lock_step: "--device sim --wave 64 --lock-step";
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn over_libfabric() {
     passes_with("FI_PROVIDER=tcp;ofi_rxm,RUSHMEM_OPERATIONS=library", host);
     passes_with(
         "FI_PROVIDER=shm",
-        "-n 2 --device sim --wave 64 --transport libfabric",
+        "-n 2 --device sim --wave 64 --lock-step --transport libfabric",
     );
 }
 
@@ -119,7 +119,10 @@ fn over_libfabric() {
 fn over_ucx_through_the_courier() {
     let staged = "RUSHMEM_SIM_STAGING=1";
     passes_with(staged, "-n 2 --device sim --transport ucx");
-    passes_with(staged, "-n 2 --device sim --scramble --seed 6 random/");
+    passes_with(
+        staged,
+        "-n 2 --device sim --lock-step --scramble --seed 6 random/",
+    );
 }
 
 /// Each cell gets atomics from a mapped neighbour and over the network.

@@ -59,20 +59,21 @@ impl Host<'_> {
     }
 }
 
-static ON_PLAIN_READ: spin::Once<fn()> = spin::Once::new();
+static ON_PLAIN_READ: spin::Once<fn(&'static Location<'static>)> = spin::Once::new();
 
-/// Has every [`Cells::get`](crate::Cells::get) on the CPU call `hook`, so that a simulator can stop
-/// a lane that polls with it. Only the first call counts.
-pub fn hook_plain_reads(hook: fn()) {
+/// Has every [`Cells::get`](crate::Cells::get) on the CPU call `hook` with its place, so that a
+/// simulator can stop a lane that polls with it. Only the first call counts.
+pub fn hook_plain_reads(hook: fn(&'static Location<'static>)) {
     ON_PLAIN_READ.call_once(|| hook);
 }
 
 #[inline(always)]
+#[track_caller]
 pub(crate) fn note_plain_read() {
     if !crate::arch::IS_GPU
         && let Some(hook) = ON_PLAIN_READ.get()
     {
-        hook();
+        hook(Location::caller());
     }
 }
 
@@ -88,6 +89,8 @@ pub struct SimThread<'a> {
     pub workgroup_count: u32,
     /// Lanes in a wave: a power of two, at most 64.
     pub wave_size: u32,
+    /// Whether a lane that spins holds up the rest of its wave.
+    pub lock_step: bool,
     /// The address of the workgroup's memory, aligned to 16 bytes.
     pub workgroup_memory: usize,
     /// Suspends this thread.
@@ -97,10 +100,30 @@ pub struct SimThread<'a> {
 /// A place in a kernel: a call in the user's source, and a step within it.
 pub type Site = (&'static Location<'static>, u8);
 
+/// Where lanes that run in lock-step fall in with each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Point {
+    /// The start of an operation, or of a part of one.
+    Call,
+    /// A barrier of several threads, at which they meet anyway.
+    Barrier,
+    /// The start of a loop that spins.
+    Wait,
+    /// Its end.
+    Waited,
+}
+
+/// Whether `place` is in this crate, and so within an operation that a kernel has called.
+pub fn is_within_core(place: &Location) -> bool {
+    place.file().starts_with(file!().trim_end_matches("cpu.rs"))
+}
+
 /// The points at which a simulated thread depends on others.
 pub trait Scheduler {
     /// Returns the lanes of the wave that reached `site` together.
     fn converge(&self, site: Site) -> LaneMask;
+    /// In lock-step, waits until the wave has come to this point.
+    fn keep_step(&self, place: &'static Location<'static>, point: Point);
     /// Waits for all lanes of `mask`, each of which offers a `value`.
     fn exchange(&self, mask: LaneMask, value: u64, from: u32) -> Exchange;
     /// Waits for the workgroup, and returns how many threads passed `true`.

@@ -45,6 +45,8 @@ pub enum Cause {
     NotCooperative,
     /// The module was built from another version of the kernel.
     StaleModule,
+    /// Two lanes that run in lock-step, and asked for one lock at once.
+    LockInStep,
 }
 
 /// A [`Cause`] with its numbers.
@@ -107,6 +109,11 @@ impl Display for Fault {
             ),
             Cause::PredefinedTeam => write!(f, "only a team that was split can be destroyed"),
             Cause::DeadTeam => write!(f, "the team has been destroyed, or was not made on this PE"),
+            Cause::LockInStep => write!(
+                f,
+                "lanes {a} and {b} of a wave ask for one lock at once, which never ends where \
+                 lanes run in lock-step: use `with_lock`, or take it as a wave"
+            ),
             Cause::NotLocked => write!(f, "the lock to release is not held"),
             Cause::InactiveLane => write!(f, "lane {a} is not among the active lanes {b:#x}"),
             Cause::NotCooperative => write!(f, "a grid barrier needs a cooperative launch"),

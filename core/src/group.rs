@@ -1,7 +1,9 @@
 //! The sets of threads that can make a call together, and their barriers.
 
 use crate::arch;
+use crate::cpu::Point;
 use crate::fault::{Cause, require};
+use crate::lanes::Lanes;
 use crate::proxy::Crew;
 use crate::{Ctx, LaneMask};
 
@@ -90,6 +92,10 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn sync_threads(&self) {
+        self.lane.keep_step(match G::SCOPE {
+            Scope::Thread => Point::Call,
+            _ => Point::Barrier,
+        });
         match G::SCOPE {
             Scope::Thread => {}
             Scope::Wave => self.lane.sync_wave(self.wave_mask()),
@@ -153,6 +159,17 @@ impl<G: Group> Ctx<'_, G> {
             ),
         };
         Crew { mask, wave, waves }
+    }
+
+    /// The lanes that make this call at once, each as a group of its own, and cannot get ahead of
+    /// each other. Without lock-step there are none beside the caller.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn rivals_in_step(&self) -> Option<Lanes<'_>> {
+        match G::SCOPE == Scope::Thread && self.lane.lock_step() {
+            true => Some(Lanes::active(self.lane, 0)),
+            false => None,
+        }
     }
 
     /// Whether the group can have threads of several workgroups.

@@ -8,7 +8,7 @@ use crate::{Ctx, Group, Sym};
 /// A symmetric lock that is granted in the order in which it was asked for. Zeros mean unlocked.
 ///
 /// It is a ticket lock, so any number of threads of a PE can queue for it. It is not recursive.
-/// Lanes of one AMD wave do not run independently, so they must take it as a wave.
+/// Where single threads contend, take it with [`Ctx::with_lock`], which works on every device.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(transparent)]
 pub struct Lock(#[allow(dead_code, reason = "only ever addressed as two halves")] u64);
@@ -29,10 +29,41 @@ fn parts<'a>(shmem: &Ctx, lock: Sym<'a, Lock>) -> (Sym<'a, u32>, Sym<'a, u32>, u
 
 /// Locks. A group takes and releases a lock as one.
 impl<G: Group> Ctx<'_, G> {
+    /// Runs `work` while it holds `lock`. Lanes of a wave that run in lock-step go one at a time.
+    #[inline(always)]
+    #[track_caller]
+    pub fn with_lock<R>(&self, lock: Sym<Lock>, work: impl FnOnce() -> R) -> R {
+        let (rivals, mut work, mut result) = (self.rivals_in_step(), Some(work), None);
+        for turn in 0..rivals.map_or(1, |lanes| lanes.mask.count()) {
+            let is_mine = rivals.is_none_or(|lanes| lanes.below().count() == turn);
+            if let Some(work) = work.take_if(|_| is_mine) {
+                self.lock(lock);
+                result = Some(work());
+                self.unlock(lock);
+            }
+            // The compiler cannot merge turns across this.
+            if let Some(lanes) = rivals {
+                lanes.sync();
+            }
+        }
+        // SAFETY: fewer lanes are below the caller than there are turns, so one was its own.
+        unsafe { result.unwrap_unchecked() }
+    }
+
     /// Waits for its turn and takes `lock`.
+    ///
+    /// On AMD GPUs the lane that gets it could not go on while others of its wave wait for it. So
+    /// lanes that ask for one lock at once end the job there: see [`with_lock`](Self::with_lock).
     #[inline(always)]
     #[track_caller]
     pub fn lock(&self, lock: Sym<Lock>) {
+        if let Some(lanes) = self.rivals_in_step() {
+            let (me, mine) = (self.lane.lane_id(), lock.offset() as u64);
+            for other in lanes.mask.lanes() {
+                let is_apart = lanes.shuffle(mine, 8, other) != mine || other == me;
+                require(is_apart, Cause::LockInStep, [other as usize, me as usize]);
+            }
+        }
         self.by_leader(|shmem| {
             let (next, serving, home) = parts(shmem, lock);
             let ticket = shmem.fetch_inc(next, home);

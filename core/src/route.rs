@@ -1,5 +1,6 @@
 //! The one place that decides how an operation reaches its PE.
 
+use crate::cpu::Point;
 use crate::direct::Direct;
 use crate::fault::Cause;
 use crate::proxy::{Action, Crew, Sender};
@@ -29,6 +30,7 @@ impl<'a, G: Group> Ctx<'a, G> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn route(&self, offset: usize, pe: u32) -> Route<'a> {
+        self.lane.keep_step(Point::Call);
         let (state, pe) = (
             &self.state,
             match self.team {

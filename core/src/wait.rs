@@ -1,6 +1,7 @@
 //! Waiting for this PE's symmetric memory to change.
 
 use crate::arch::{self, Order};
+use crate::cpu::Point;
 use crate::{Ctx, Group, KernelArg, Scalar, Sym};
 
 /// How a cell is compared with a value. The cell is on the left.
@@ -40,6 +41,7 @@ impl<G: Group> Ctx<'_, G> {
     /// Waits until this PE's `cell` compares with `value` as `cmp` says, and returns what it held.
     /// Whatever its writer ordered before the write is then visible.
     #[inline(always)]
+    #[track_caller]
     pub fn wait_until<T: Scalar>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> T {
         T::from_word(self.by_leader(
             #[inline(always)]
@@ -56,6 +58,7 @@ impl<G: Group> Ctx<'_, G> {
 
     /// Whether [`wait_until`](Self::wait_until) would return at once.
     #[inline(always)]
+    #[track_caller]
     pub fn test<T: Scalar>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> bool {
         1 == self.by_leader(|shmem| {
             shmem
@@ -86,10 +89,12 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     pub(crate) fn spin_until(&self, mut done: impl FnMut() -> bool) {
         let mut attempts = 0_u32;
+        self.lane.keep_step(Point::Wait);
         while !done() {
             self.lane.pause(attempts);
             attempts = attempts.saturating_add(1);
         }
+        self.lane.keep_step(Point::Waited);
     }
 
     /// Passes the outcome of a test on. The caller is likely to try again after a failure.

@@ -100,6 +100,7 @@ impl<'a, T: Scalar, V: ByIndex<T>, S: ByIndex<bool>> Watch<'a, T, V, S> {
 impl<G: Group> Ctx<'_, G> {
     /// Waits until each watched cell has met its condition.
     #[inline(always)]
+    #[track_caller]
     pub fn wait_all<T: Scalar>(&self, watch: Watch<T, impl ByIndex<T>, impl ByIndex<bool>>) {
         self.sync_threads();
         for index in self
@@ -113,6 +114,7 @@ impl<G: Group> Ctx<'_, G> {
 
     /// Whether each watched cell meets its condition.
     #[inline(always)]
+    #[track_caller]
     pub fn test_all<T: Scalar>(
         &self,
         watch: Watch<T, impl ByIndex<T>, impl ByIndex<bool>>,
@@ -126,6 +128,7 @@ impl<G: Group> Ctx<'_, G> {
     /// Waits for a watched cell that meets its condition, and returns its index, or `None` if none
     /// is watched. If several do, repeated calls return each of them sooner or later.
     #[inline(always)]
+    #[track_caller]
     pub fn wait_any<T: Scalar>(
         &self,
         watch: Watch<T, impl ByIndex<T>, impl ByIndex<bool>>,
@@ -135,6 +138,7 @@ impl<G: Group> Ctx<'_, G> {
 
     /// Like [`wait_any`](Self::wait_any), but returns `None` rather than wait.
     #[inline(always)]
+    #[track_caller]
     pub fn test_any<T: Scalar>(
         &self,
         watch: Watch<T, impl ByIndex<T>, impl ByIndex<bool>>,
@@ -167,6 +171,7 @@ impl<G: Group> Ctx<'_, G> {
     }
 
     #[inline(always)]
+    #[track_caller]
     fn any<T: Scalar>(
         &self,
         watch: Watch<T, impl ByIndex<T>, impl ByIndex<bool>>,

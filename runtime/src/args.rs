@@ -15,7 +15,7 @@ pub struct JobArgs {
     /// With core, each PE gets its own share of the CPUs if there are enough
     #[arg(long, value_name = "B", default_value = "core", ignore_case = true)]
     bind_to: Binding,
-    /// Where kernels run and the heap lives: auto, host, sim or cuda
+    /// Where kernels run and the heap lives: auto, host, sim, cuda or hip
     #[arg(long, value_name = "D")]
     device: Option<DeviceKind>,
     /// How PEs reach each other: auto, ipc, ucx, libfabric, ipc+ucx or ipc+libfabric
@@ -27,6 +27,9 @@ pub struct JobArgs {
     /// The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds `conform`
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// A simulated lane that spins holds up the rest of its wave, as on AMD GPUs
+    #[arg(long, alias = "lockstep")]
+    lock_step: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -69,6 +72,7 @@ impl JobArgs {
             ),
             (Setting::SIM_WAVE, self.wave.map(|value| value.to_string())),
             (Setting::SIM_SEED, self.seed.map(|value| value.to_string())),
+            (Setting::SIM_LOCK_STEP, self.lock_step.then(|| "1".into())),
         ];
         given
             .into_iter()

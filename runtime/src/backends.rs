@@ -123,7 +123,8 @@ impl DeviceKind {
                 } else {
                     WaveSize::Lanes32
                 };
-                on_host(Arc::new(Sim::new(wave_size, config.sim_seed)))
+                let sim = Sim::new(wave_size, config.sim_seed, config.sim_lock_step);
+                on_host(Arc::new(sim))
             }
             #[cfg(feature = "cuda")]
             Self::Cuda => kind.open_gpu::<rushmem_cuda::Cuda>(pe, pes),

@@ -8,7 +8,7 @@ use rushmem_core::transport::Transport;
 use rushmem_ipc::Statics;
 use rushmem_net::Operations;
 
-use crate::settings::parse_timeout;
+use crate::settings::{parse_switch, parse_timeout};
 use crate::site::Connect;
 use crate::transports::Choice;
 use crate::{ConnectError, DeviceKind, Error, Job, Setting, Site, TransportKind, parse_size};
@@ -26,6 +26,8 @@ pub struct Config {
     pub(crate) operations: Operations,
     #[cfg_attr(not(feature = "sim"), allow(dead_code, reason = "no simulator"))]
     pub(crate) sim_wave: u32,
+    #[cfg_attr(not(feature = "sim"), allow(dead_code, reason = "no simulator"))]
+    pub(crate) sim_lock_step: bool,
     pub(crate) sim_seed: u64,
     pub(crate) sim_staging: bool,
 }
@@ -51,13 +53,8 @@ impl Config {
                     _ => Err("expected one of auto, library, messages"),
                 }
             })?,
-            sim_staging: Setting::SIM_STAGING.read(overrides, |text| {
-                match &*text.to_ascii_lowercase() {
-                    "0" | "no" | "off" | "false" => Ok(false),
-                    "1" | "yes" | "on" | "true" => Ok(true),
-                    _ => Err("expected 0 or 1"),
-                }
-            })?,
+            sim_staging: Setting::SIM_STAGING.read(overrides, parse_switch)?,
+            sim_lock_step: Setting::SIM_LOCK_STEP.read(overrides, parse_switch)?,
             timeout: Setting::TIMEOUT.read(overrides, parse_timeout)?,
             interface: Setting::INTERFACE.read(overrides, |name| {
                 Ok::<_, Infallible>((!name.eq_ignore_ascii_case("auto")).then(|| name.to_owned()))

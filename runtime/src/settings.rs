@@ -31,7 +31,7 @@ macro_rules! settings {
 }
 
 settings! {
-    DEVICE: "RUSHMEM_DEVICE" = "auto", "Where kernels run and the heap lives: auto, host, sim or cuda";
+    DEVICE: "RUSHMEM_DEVICE" = "auto", "Where kernels run and the heap lives: auto, host, sim, cuda or hip";
     TRANSPORT: "RUSHMEM_TRANSPORT" = "auto", "How PEs reach each other: auto, ipc, ucx, libfabric, ipc+ucx or ipc+libfabric";
     OPERATIONS: "RUSHMEM_OPERATIONS" = "auto", "What carries operations over a network: auto, the library's RMA and atomics (library), or batched messages (messages)";
     TIMEOUT: "RUSHMEM_TIMEOUT" = "60", "Seconds that a PE on another machine may be out of reach before the job ends; 0 waits for ever";
@@ -39,6 +39,7 @@ settings! {
     MEETING_PORT: "RUSHMEM_MEETING_PORT" = "auto", "The port on which PEs meet when torchrun spans machines; auto is the one after MASTER_PORT";
     SIM_WAVE: "RUSHMEM_SIM_WAVE" = "32", "The simulator's wave size: 32 or 64";
     SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves";
+    SIM_LOCK_STEP: "RUSHMEM_SIM_LOCK_STEP" = "0", "With 1, a simulated lane that spins holds up the rest of its wave, as on AMD GPUs";
     SIM_STAGING: "RUSHMEM_SIM_STAGING" = "0", "With 1, the network reaches the simulator's heap only through a kernel, as it does a GPU's";
     SYMMETRIC_SIZE: "SHMEM_SYMMETRIC_SIZE" = "0", "Heap to set up at the start, such as 512m or 1.5G; it grows on demand from there";
 }
@@ -67,6 +68,14 @@ impl Setting {
             reason: reason.to_string(),
             value,
         })
+    }
+}
+
+pub(crate) fn parse_switch(text: &str) -> Result<bool, &'static str> {
+    match &*text.to_ascii_lowercase() {
+        "0" | "no" | "off" | "false" => Ok(false),
+        "1" | "yes" | "on" | "true" => Ok(true),
+        _ => Err("expected 0 or 1"),
     }
 }
 

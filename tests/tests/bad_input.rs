@@ -99,6 +99,22 @@ fn a_stale_module_is_refused_on_a_gpu_and_without_one_the_driver_is_named() {
 }
 
 #[test]
+fn what_would_hang_on_an_amd_gpu_is_named_in_lock_step() {
+    let free = [("RUSHMEM_DEVICE", "sim")];
+    let in_step = [free[0], ("RUSHMEM_SIM_LOCK_STEP", "1")];
+    scenario("lock-each", &free).assert(0, &[]);
+    scenario("lock-each", &in_step).assert(1, &["of a wave ask for one lock at once", "with_lock"]);
+    assert_eq!(scenario("starve", &free).errors, "");
+    scenario("starve", &in_step).assert(
+        0,
+        &[
+            "thread 1 has stood still for seconds before tests/kernels/src/misuse.rs:",
+            "because lane 0 of its wave spins",
+        ],
+    );
+}
+
+#[test]
 fn pes_that_disagree_are_named() {
     scenario("unequal-sizes", &[]).assert(1, &["the size in bytes: PE 0 has 100 and PE 1 has 200"]);
     scenario("unequal-steps", &[]).assert(1, &["PE 0 is at \"allocate\" and PE 1 at \"finalize\""]);
@@ -124,6 +140,7 @@ fn settings_are_read_as_people_type_them() {
         ("RUSHMEM_TRANSPORT", "tcp"),
         ("RUSHMEM_SIM_WAVE", "48"),
         ("RUSHMEM_SIM_SEED", "x"),
+        ("RUSHMEM_SIM_LOCK_STEP", "amd"),
         ("SHMEM_SYMMETRIC_SIZE", "abc"),
         ("SHMEM_SYMMETRIC_SIZE", "-1"),
     ] {

@@ -1,5 +1,6 @@
 //! The workgroups of one launch.
 
+use std::cell::Cell;
 use std::sync::atomic::{Ordering, fence};
 
 use rushmem_core::BackendError;
@@ -13,9 +14,12 @@ use crate::workgroup::Workgroup;
 pub(crate) struct Run<'a> {
     pub(crate) launch: &'a Launch<'a>,
     pub(crate) wave_size: u32,
+    pub(crate) lock_step: bool,
     pub(crate) resident_workgroups: u32,
     pub(crate) schedule: Schedule,
     pub(crate) stacks: &'a Stacks,
+    /// Whether a wave has said that lanes of it starve.
+    pub(crate) has_warned: Cell<bool>,
 }
 
 impl Run<'_> {

@@ -1,15 +1,17 @@
 //! One simulated thread, as a coroutine.
 
 use std::cell::Cell;
+use std::panic::Location;
 use std::sync::Mutex;
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
-use rushmem_core::cpu::{Exchange, Scheduler, SimThread, Site};
+use rushmem_core::cpu::{Exchange, Point, Scheduler, SimThread, Site};
 use rushmem_core::fault::{self, Position};
 use rushmem_core::{Ctx, LaneMask};
 
 use crate::grid::Run;
+use crate::place::{Place, Trail};
 
 /// Only the pages that a lane touches take memory.
 const STACK_BYTES: usize = 256 * 1024;
@@ -22,26 +24,24 @@ const PLAIN_READS_PER_TURN: u32 = 10_000;
 
 thread_local! {
     static RUNNING: Cell<Option<Position>> = const { Cell::new(None) };
-    /// The running lane's yielder, and its plain reads since it last stopped.
-    static READER: Cell<Option<(*const Yielder<Exchange, Stop>, u32)>> = const { Cell::new(None) };
+    /// The running lane, and its plain reads since it last stopped.
+    static READER: Cell<Option<(*const Suspender<'static>, u32)>> = const { Cell::new(None) };
 }
 
 /// Stops a lane that reads and reads, since it may be waiting for another.
-pub(crate) fn on_plain_read() {
+pub(crate) fn on_plain_read(place: &'static Location<'static>) {
     match READER.get() {
-        Some((yielder, reads)) if reads < PLAIN_READS_PER_TURN => {
-            READER.set(Some((yielder, reads + 1)))
+        Some((lane, reads)) if reads < PLAIN_READS_PER_TURN => READER.set(Some((lane, reads + 1))),
+        Some((lane, _)) => {
+            // SAFETY: `READER` is set only while that lane's coroutine is the one that runs.
+            let lane = unsafe { &*lane };
+            if lane.run.lock_step {
+                lane.keep_step(place, Point::Call);
+            }
+            lane.pause(0);
         }
-        // SAFETY: `READER` is set only while that yielder's coroutine is the one that runs.
-        Some((yielder, _)) => _ = suspend(unsafe { &*yielder }, Stop::Pause(0)),
         None => {}
     }
-}
-
-fn suspend(yielder: &Yielder<Exchange, Stop>, stop: Stop) -> Exchange {
-    let reply = yielder.suspend(stop);
-    READER.set(Some((yielder, 0)));
-    reply
 }
 
 /// The simulated thread that the caller is, if it is one.
@@ -52,7 +52,7 @@ pub fn running_thread() -> Option<Position> {
 /// Why a lane stopped.
 #[derive(Clone, Copy)]
 pub(crate) enum Stop {
-    Converge(Site),
+    Converge(Place),
     Exchange {
         mask: LaneMask,
         value: u64,
@@ -92,7 +92,7 @@ impl Stacks {
 }
 
 pub(crate) struct Lane {
-    position: Position,
+    pub(crate) position: Position,
     /// Made on the first resume, so that waves that never wait for each other share stacks.
     coroutine: Option<Coroutine<Exchange, Stop, ()>>,
     pub(crate) stop: Stop,
@@ -117,8 +117,13 @@ impl Lane {
         let position = self.position;
         let coroutine = self.coroutine.get_or_insert_with(|| {
             let body = move |yielder: &Yielder<Exchange, Stop>, _| {
-                READER.set(Some((yielder, 0)));
-                let reads = Cell::new(0);
+                let suspender = Suspender {
+                    yielder,
+                    reads: Cell::new(0),
+                    trail: Trail::default(),
+                    run,
+                };
+                suspender.start_turn();
                 let launch = run.launch;
                 let thread = SimThread {
                     thread_index: position.thread,
@@ -126,12 +131,9 @@ impl Lane {
                     workgroup_index: position.workgroup,
                     workgroup_count: launch.shape.workgroups,
                     wave_size: run.wave_size,
+                    lock_step: run.lock_step,
                     workgroup_memory: memory,
-                    scheduler: &Suspender {
-                        yielder,
-                        reads,
-                        run,
-                    },
+                    scheduler: &suspender,
                 };
                 // SAFETY: the caller's promise, and the body gets its own call's arguments.
                 unsafe {
@@ -185,24 +187,48 @@ impl Drop for Running {
 struct Suspender<'a> {
     yielder: &'a Yielder<Exchange, Stop>,
     reads: Cell<u32>,
+    trail: Trail,
     run: &'a Run<'a>,
+}
+
+impl Suspender<'_> {
+    fn start_turn(&self) {
+        READER.set(Some((std::ptr::from_ref(self).cast(), 0)));
+    }
+
+    fn suspend(&self, stop: Stop) -> Exchange {
+        let reply = self.yielder.suspend(stop);
+        self.start_turn();
+        reply
+    }
 }
 
 impl Scheduler for Suspender<'_> {
     fn converge(&self, site: Site) -> LaneMask {
-        suspend(self.yielder, Stop::Converge(site)).nonzero
+        let place = match self.run.lock_step {
+            true => self.trail.at_site(site),
+            false => Place::in_source_order(site),
+        };
+        self.suspend(Stop::Converge(place)).nonzero
+    }
+
+    fn keep_step(&self, place: &'static Location<'static>, point: Point) {
+        let place = self.trail.at_point(place, point);
+        if point != Point::Barrier {
+            self.suspend(Stop::Converge(place));
+        }
     }
 
     fn exchange(&self, mask: LaneMask, value: u64, from: u32) -> Exchange {
-        suspend(self.yielder, Stop::Exchange { mask, value, from })
+        self.suspend(Stop::Exchange { mask, value, from })
     }
 
     fn barrier(&self, predicate: bool) -> u32 {
-        suspend(self.yielder, Stop::Barrier(predicate)).value as u32
+        self.suspend(Stop::Barrier(predicate)).value as u32
     }
 
     fn pause(&self, attempts: u32) {
-        suspend(self.yielder, Stop::Pause(attempts));
+        self.suspend(Stop::Pause(attempts));
     }
 
     fn tick(&self) {

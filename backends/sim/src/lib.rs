@@ -4,7 +4,9 @@
 
 mod grid;
 mod lane;
+mod place;
 mod schedule;
+mod starvation;
 mod wave;
 mod workgroup;
 
@@ -36,16 +38,20 @@ pub struct Sim {
 impl Sim {
     /// With seed 0, lanes run in order and reconverge whenever they can. Any other seed picks one
     /// of the other schedules that a GPU may follow, and splits waves at random.
-    pub fn new(wave_size: WaveSize, seed: u64) -> Self {
+    ///
+    /// In `lock_step`, as on AMD GPUs, waves are never split, and while lanes spin the rest of their
+    /// wave stands still.
+    pub fn new(wave_size: WaveSize, seed: u64, lock_step: bool) -> Self {
         rushmem_core::cpu::hook_plain_reads(lane::on_plain_read);
         let wave_size = wave_size as u32;
-        let model = format!("simulator, wave size {wave_size}, seed {seed}");
+        let mode = if lock_step { " in lock-step" } else { "" };
+        let model = format!("simulator, wave size {wave_size}{mode}, seed {seed}");
         let properties = Properties {
             model: model.parse().unwrap_or_default(),
             image_format: None,
             wave_size,
-            splits_waves: seed != 0,
-            lock_step: false,
+            splits_waves: seed != 0 && !lock_step,
+            lock_step,
             max_workgroup_size: 1024,
             max_workgroups: i32::MAX as u32,
             max_workgroup_memory: Properties::PORTABLE_WORKGROUP_MEMORY,
@@ -73,9 +79,11 @@ unsafe impl Device for Sim {
         let run = grid::Run {
             launch,
             wave_size: self.properties.wave_size,
+            lock_step: self.properties.lock_step,
             resident_workgroups: self.resident_workgroups(launch)?,
             schedule: schedule::Schedule::new(self.seed),
             stacks: &self.stacks,
+            has_warned: false.into(),
         };
         // SAFETY: the caller vouches for the launch's state.
         unsafe { run.finish() }

@@ -1,11 +1,13 @@
 //! The lanes of one wave: who runs next, and who has converged.
 
 use rushmem_core::LaneMask;
-use rushmem_core::cpu::{Exchange, Site};
+use rushmem_core::cpu::Exchange;
 use rushmem_core::fault::Position;
 
 use crate::grid::Run;
 use crate::lane::{Lane, Stop};
+use crate::place::Place;
+use crate::starvation::Starvation;
 
 /// Every lane that is alive is in exactly one of the other masks.
 pub(crate) struct Wave {
@@ -15,6 +17,7 @@ pub(crate) struct Wave {
     converging: u64,
     exchanging: u64,
     at_barrier: u64,
+    starvation: Starvation,
 }
 
 impl Wave {
@@ -29,6 +32,7 @@ impl Wave {
             converging: 0,
             exchanging: 0,
             at_barrier: 0,
+            starvation: Starvation::default(),
         }
     }
 
@@ -78,9 +82,13 @@ impl Wave {
                 }
             }
             self.complete_exchanges();
-            if self.ready == 0 {
+            let is_held = run.lock_step && paused != 0;
+            if self.ready == 0 && !is_held {
                 self.converge(run);
             }
+        }
+        if let Some(starved) = self.starvation.lane_held_for_long(self.converging) {
+            self.warn(run, starved, LaneMask(paused).lowest());
         }
         self.ready = paused;
         (paused != 0).then_some(fewest_attempts)
@@ -118,24 +126,42 @@ impl Wave {
         }
     }
 
-    /// Releases the lanes at the earliest place in the source. They can then catch up with those
-    /// that skipped a branch or left a loop, which is how a GPU reconverges.
-    fn converge(&mut self, run: &Run) {
-        let site = |lane: u32| match self.lanes[lane as usize].stop {
-            Stop::Converge(site) => Some(site),
+    fn place(&self, lane: u32) -> Option<Place> {
+        match self.lanes[lane as usize].stop {
+            Stop::Converge(place) => Some(place),
             _ => None,
-        };
-        // Most lanes share one `Location`, which saves comparing file names.
-        let same = |a: Site, b: Site| a.1 == b.1 && (std::ptr::eq(a.0, b.0) || a.0 == b.0);
-        let sites = LaneMask(self.converging).lanes().filter_map(site);
-        let Some(earliest) = sites.reduce(|a, b| if same(a, b) { a } else { a.min(b) }) else {
+        }
+    }
+
+    /// It is no error, since the lane that spins may be waiting for a slow peer.
+    fn warn(&self, run: &Run, starved: u32, spinning: u32) {
+        if let Some(place) = self.place(starved)
+            && !run.has_warned.replace(true)
+        {
+            eprintln!(
+                "rushmem: {} has stood still for seconds {place}, because lane {spinning} of its \
+                 wave spins. If that lane waits for this one, the kernel never ends on an AMD GPU.",
+                self.lanes[starved as usize].position
+            );
+        }
+    }
+
+    /// Releases the lanes at the earliest place. They can then catch up with those that skipped a
+    /// branch or left a loop, which is how a GPU reconverges.
+    fn converge(&mut self, run: &Run) {
+        let places = LaneMask(self.converging).lanes();
+        let Some(earliest) = places.filter_map(|lane| self.place(lane)).min() else {
             return;
         };
         let there = LaneMask(self.converging)
             .lanes()
-            .filter(|&lane| site(lane).is_some_and(|site| same(site, earliest)))
+            .filter(|&lane| self.place(lane) == Some(earliest))
             .fold(0, |mask, lane| mask | 1 << lane);
-        let released = run.schedule.split(LaneMask(there));
+        let released = match run.lock_step {
+            true => LaneMask(there),
+            false => run.schedule.split(LaneMask(there)),
+        };
+        self.starvation.release(released);
         for lane in released.lanes() {
             self.lanes[lane as usize].reply.nonzero = released;
         }

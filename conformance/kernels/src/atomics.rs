@@ -194,3 +194,17 @@ pub fn poll_own_word(shmem: Ctx, setup: Setup) {
         shmem.fetch(word, shmem.my_pe()),
     );
 }
+
+/// Each thread adds without waiting and then takes a number from the next PE, in every round. All
+/// numbers go into a sum on this PE.
+#[kernel]
+pub fn crowd(shmem: Ctx, setup: Setup) {
+    let (words, next) = (setup.words, neighbours(&shmem).1);
+    let mut sum = 0;
+    for _ in 0..setup.rounds {
+        shmem.inc(words.at(0), next);
+        sum += shmem.fetch_inc(words.at(1), next);
+    }
+    shmem.add(words.at(2), sum, shmem.my_pe());
+    shmem.workgroup().quiet();
+}

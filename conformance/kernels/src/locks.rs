@@ -1,6 +1,6 @@
 //! Locks.
 
-use rushmem_core::{Cmp, Ctx, Group, Lock, Signal, Sym, kernel};
+use rushmem_core::{Block, Cmp, Ctx, Group, Lock, Signal, Sym, kernel};
 
 use crate::{Setup, scoped_kernel};
 
@@ -18,16 +18,25 @@ fn exclude<G: Group>(all: &Ctx<G>, setup: Setup) {
         all.n_pes() - 1,
         all.thread(),
     );
-    for round in 0..setup.rounds {
-        if round % 2 == 0 || !all.try_lock(lock(setup)) {
-            all.lock(lock(setup));
-        }
+    let enter = || {
         // Not the leader, which took the lock for it.
         if all.rank() == all.size() - 1 {
             one.p(counter, one.g(counter, home) + 1, home);
             one.inc(entries, home);
         }
-        all.unlock(lock(setup));
+    };
+    for round in 0..setup.rounds {
+        let lanes = Block::new(&one);
+        let is_first = round % 2 == 1 && all.try_lock(lock(setup));
+        if is_first {
+            enter();
+            all.unlock(lock(setup));
+        }
+        // In lock-step, an `else` could run first and wait for a lane of the `if`.
+        lanes.sync();
+        if !is_first {
+            all.with_lock(lock(setup), enter);
+        }
     }
 }
 

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use rushmem::{DeviceKind, Shape};
-use rushmem_conformance_kernels::atomics::{Attempt, Kind, Type, Variant, contend};
+use rushmem_conformance_kernels::Scope;
+use rushmem_conformance_kernels::atomics::{Attempt, Kind, Type, Variant, contend, crowd};
 use rushmem_conformance_kernels::step::{Op, Step};
 
-use crate::case::{Fixture, Outcome, expect, wrong};
+use crate::case::{Fixture, Outcome, expect, self_checking, wrong};
 use crate::script::{Script, after_atomic, fetches, plain, width};
 
 const CELLS: u64 = 3;
@@ -85,6 +86,20 @@ pub(super) fn contended(fixture: &Fixture) -> Outcome {
         .filter(is_checked)
         .map(|variant| contend_with(fixture, variant))
         .fold(Ok(()), Outcome::and)
+}
+
+/// A workgroup has one ring, whose slots its threads' first round alone would fill twice, while the
+/// earliest of them still hold theirs to collect a reply.
+pub(super) fn crowded(fixture: &Fixture) -> Outcome {
+    const ROUNDS: u64 = 2;
+    let shape = Shape::new(1, fixture.job.properties().max_workgroup_size);
+    let words = fixture.check(self_checking!(crowd), Scope::Thread, shape, ROUNDS)?;
+    let count = shape.total_threads() * ROUNDS;
+    expect(
+        "the two counters, and the sum of the numbers taken",
+        &[count, count, count * (count - 1) / 2][..],
+        &words[..3],
+    )
 }
 
 fn contend_with(fixture: &Fixture, variant: Variant) -> Outcome {

@@ -116,6 +116,11 @@ impl List {
             "atomics on one cell take effect one at a time",
             atomics::contended,
         );
+        self.add(
+            "atomic/crowded",
+            "more requests at once than a proxy's ring holds all complete",
+            atomics::crowded,
+        );
         self.single(
             "atomic/polling",
             "a PE that polls its own word sees its peer's increments",

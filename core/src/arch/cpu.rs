@@ -3,7 +3,7 @@
 use core::panic::Location;
 
 use crate::LaneMask;
-use crate::cpu::{Host, SimThread};
+use crate::cpu::{Host, Point, SimThread};
 use crate::fault::{Cause, Fault};
 
 /// The calling CPU thread.
@@ -30,6 +30,7 @@ impl<'a> Lane<'a> {
         workgroup_count: u32 = 1;
         wave_size: u32 = 1;
         workgroup_memory: usize = 0;
+        lock_step: bool = false;
     }
 
     #[inline(always)]
@@ -59,6 +60,15 @@ impl<'a> Lane<'a> {
         match self.sim {
             Some(thread) => thread.scheduler.converge((Location::caller(), step)),
             None => LaneMask::first(1),
+        }
+    }
+
+    /// Shows a simulator in lock-step where the lane is, which hardware knows by itself.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn keep_step(self, point: Point) {
+        if let Some(thread) = self.sim.filter(|thread| thread.lock_step) {
+            thread.scheduler.keep_step(Location::caller(), point);
         }
     }
 

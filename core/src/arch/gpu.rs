@@ -6,7 +6,7 @@ use core::ptr;
 
 use super::{Fence, Order, fence, fetch, store, target};
 use crate::LaneMask;
-use crate::cpu::{Host, SimThread};
+use crate::cpu::{Host, Point, SimThread};
 use crate::fault::{Cause, Fault, Position, Record};
 use crate::transport::{Amo, AmoOp};
 
@@ -50,6 +50,14 @@ impl<'a> Lane<'a> {
     pub(crate) fn active_mask(self, _step: u8) -> LaneMask {
         target::active_mask()
     }
+
+    #[inline(always)]
+    pub(crate) fn lock_step(self) -> bool {
+        cfg!(target_arch = "amdgpu")
+    }
+
+    #[inline(always)]
+    pub(crate) fn keep_step(self, _: Point) {}
 
     #[inline(always)]
     pub(crate) fn host(self) -> Option<&'a Host<'a>> {

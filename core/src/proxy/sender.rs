@@ -10,6 +10,7 @@ use crate::arch::Lane;
 use crate::chunk::Chunk;
 use crate::control::ring_tickets_offset;
 use crate::copy::{Turn, copy_shared};
+use crate::cpu::Point;
 use crate::lanes::Lanes;
 use crate::transport::{Amo, ContextId, Target, Word};
 use crate::{Ctx, Group, LaneMask};
@@ -171,6 +172,7 @@ impl Rings<'_> {
         let mut attempts = 0_u32;
         loop {
             if let Some(value) = ring.answer(ticket) {
+                self.lane.keep_step(Point::Call);
                 return value;
             }
             self.lane.back_off(attempts);
@@ -207,6 +209,7 @@ fn drain_others(rings: Rings) {
         tickets.await_freed(tickets.counts().0, u64::MAX, |attempts| {
             rings.lane.back_off(attempts)
         });
+        rings.lane.keep_step(Point::Call);
     }
 }
 

@@ -70,3 +70,25 @@ pub fn misuse(shmem: Ctx, mistake: Mistake, cells: SymSlice<u64>, alone: Team) {
 /// Takes other parameters than the reference kernel of the same name.
 #[kernel]
 pub fn tickets(_: Ctx, _other: u64) {}
+
+/// Every thread takes one lock for itself.
+#[kernel]
+pub fn lock_each(shmem: Ctx, cells: SymSlice<u64>) {
+    shmem.lock(cells.cast().at(3));
+    shmem.unlock(cells.cast().at(3));
+}
+
+/// Lane 0 waits for lane 1, which comes later. After `ticks`, another wave steps in.
+#[kernel]
+pub fn starve(shmem: Ctx, cells: SymSlice<u64>, ticks: u64) {
+    let (flag, start) = (cells.at(0), shmem.clock());
+    match shmem.thread_index() {
+        0 => drop(shmem.wait_until(flag, Cmp::Eq, 1)),
+        1 => shmem.set(flag, 1, shmem.my_pe()),
+        64 => {
+            while !shmem.test(flag, Cmp::Eq, 1) && shmem.clock() - start < ticks {}
+            shmem.set(flag, 1, shmem.my_pe());
+        }
+        _ => {}
+    }
+}

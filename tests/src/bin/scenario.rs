@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use rushmem::{Cmp, Error, Job, Launcher, Shape};
-use rushmem_test_kernels::misuse::{Mistake, misuse, tickets};
+use rushmem_test_kernels::misuse::{Mistake, lock_each, misuse, starve, tickets};
 
 fn main() -> Result<ExitCode, Error> {
     let name = env::args().nth(1).unwrap_or_default();
@@ -58,6 +58,11 @@ fn play(job: &Job, name: &str) -> Result<(), Error> {
         "dead-team" => make(Mistake::DeadTeam),
         "zeroed-team" => make(Mistake::ZeroedTeam),
         "not-locked" => make(Mistake::NotLocked),
+        "lock-each" => kernels.run(shape, lock_each(cells.all())),
+        "starve" if me == 0 => {
+            let ticks = 4 * job.properties().ticks_per_second;
+            kernels.run(Shape::new(1, 65), starve(cells.all(), ticks))
+        }
         "stride" => make(Mistake::Stride),
         "indivisible" => make(Mistake::Indivisible),
         "too-large-a-grid" => kernels.run(Shape::new(5000, 1024).cooperative(), tickets(0)),
