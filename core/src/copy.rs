@@ -157,14 +157,15 @@ pub(crate) fn pipeline<U: Copy, const DEPTH: usize>(
         ($is_full:literal) => {
             let is_real = |step: usize| $is_full || next + step * size < count;
             let mut items = [load(next); DEPTH];
-            for (step, item) in items.iter_mut().enumerate().skip(1) {
+            // Iterating by pointer would keep the items out of an AMD GPU's registers.
+            for step in 1..DEPTH {
                 if is_real(step) {
-                    *item = load(next + step * size);
+                    items[step] = load(next + step * size);
                 }
             }
-            for (step, item) in items.iter().enumerate() {
+            for step in 0..DEPTH {
                 if is_real(step) {
-                    store(next + step * size, *item);
+                    store(next + step * size, items[step]);
                 }
             }
         };

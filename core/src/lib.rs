@@ -114,8 +114,8 @@ pub use rushmem_macros::KernelArg;
 /// What the macros and `rushmem-build` need. Not a public interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::arch::AMDGPU_SUPPORT_IR;
     pub use crate::arch::exported::*;
+    pub use crate::arch::{AMDGPU_SUPPORT_IR, Dispatch};
     pub use crate::call::{Pack, signature};
     pub use crate::proxy::courier::count_exit;
 }

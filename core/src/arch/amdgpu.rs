@@ -3,6 +3,7 @@
 use core::arch::amdgpu;
 use core::intrinsics::gpu::amdgpu_dispatch_ptr;
 
+use super::Dispatch;
 use crate::LaneMask;
 use crate::device::RESERVED_WORKGROUP_BYTES;
 
@@ -15,14 +16,6 @@ unsafe extern "C" {
     safe fn rushmem_workgroup_memory() -> *mut u8;
     safe fn rushmem_sync_workgroup();
     safe fn rushmem_sync_wave();
-}
-
-/// The start of HSA's kernel dispatch packet.
-#[repr(C)]
-struct Dispatch {
-    header: [u16; 2],
-    workgroup_size: [u16; 4],
-    grid_size: [u32; 3],
 }
 
 #[inline(always)]
@@ -113,6 +106,20 @@ pub(super) fn clock() -> u64 {
         safe fn steady_counter() -> u64;
     }
     steady_counter()
+}
+
+/// Completes a fence. On CDNA, LLVM 22 starts the write-back of the L2 cache and then drops the wait
+/// for it, so that a flag could reach a peer before its data.
+#[inline(always)]
+pub(super) fn await_write_back() {
+    unsafe extern "C" {
+        #[link_name = "llvm.amdgcn.s.waitcnt"]
+        safe fn await_counters(most_outstanding: i32);
+    }
+    if wave_size() == 64 {
+        await_counters(0);
+        core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
+    }
 }
 
 /// Sleeps for about a microsecond.

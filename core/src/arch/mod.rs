@@ -36,6 +36,16 @@ pub(crate) use memory::{fence, fetch, grid_arrive, grid_poll, load, store, updat
 /// What Rust cannot express for AMD GPUs, as LLVM IR that is linked into every code object.
 pub const AMDGPU_SUPPORT_IR: &str = include_str!("amdgpu.ll");
 
+/// The start of HSA's kernel dispatch packet, where an AMD thread finds the shape of its launch.
+#[repr(C)]
+pub struct Dispatch {
+    header: [u16; 2],
+    /// The threads of a workgroup in each dimension, and a reserved field.
+    pub workgroup_size: [u16; 4],
+    /// The threads of the grid in each dimension.
+    pub grid_size: [u32; 3],
+}
+
 pub(crate) const IS_GPU: bool = cfg!(any(target_arch = "nvptx64", target_arch = "amdgpu"));
 
 /// Whether any PE can be one that is not mapped. Kernels are also compiled without, since the mere

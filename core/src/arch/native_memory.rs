@@ -89,12 +89,15 @@ pub(crate) fn fence(strength: Fence) {
         Fence::AcquireRelease => AcqRel,
         Fence::Full => SeqCst,
     });
+    #[cfg(target_arch = "amdgpu")]
+    super::target::await_write_back();
 }
 
 #[inline(always)]
 pub(crate) unsafe fn grid_arrive(address: usize, amount: u32) -> u32 {
+    fence(Fence::AcquireRelease);
     // SAFETY: the caller passes a mapped, aligned word.
-    unsafe { AtomicU32::from_ptr(address as _) }.fetch_add(amount, Ordering::Release)
+    unsafe { AtomicU32::from_ptr(address as _) }.fetch_add(amount, Relaxed)
 }
 
 #[inline(always)]
