@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::{fs, ptr};
+use std::{fs, process, ptr};
 
 use libloading::Library;
 
@@ -20,8 +20,11 @@ pub(crate) fn assemble(sysroot: &Path, ir: &str, output: &Path) -> Result<(), Er
         .flatten()
         .find(|entry| entry.file_name().as_bytes().starts_with(b"libLLVM.so."))
         .ok_or_else(|| Error::tool(WHAT, "the toolchain has no libLLVM; use one from rustup"))?;
-    let output = CString::new(output.as_os_str().as_bytes()).map_err(|e| Error::tool(WHAT, e))?;
-    write(&library.path(), ir, &output).map_err(|error| Error::tool(WHAT, error))
+    // Another build script's linker may be reading the file.
+    let draft = output.with_extension(process::id().to_string());
+    let name = CString::new(draft.as_os_str().as_bytes()).map_err(|e| Error::tool(WHAT, e))?;
+    write(&library.path(), ir, &name).map_err(|error| Error::tool(WHAT, error))?;
+    fs::rename(draft, output).map_err(Error::file(output))
 }
 
 fn write(library: &Path, ir: &str, output: &CStr) -> Result<(), Box<dyn std::error::Error>> {

@@ -7,7 +7,7 @@ use std::process::Command;
 use rushmem_core::__private::{AMDGPU_SUPPORT_IR, signature};
 
 use crate::toolchain::{cargo, output, sysroot_with_source};
-use crate::{Error, Target, bitcode};
+use crate::{Error, Target, amd, bitcode};
 
 const PROFILE: &str = "rushmem-gpu";
 
@@ -136,9 +136,7 @@ impl KernelCrate {
                 "-Clink-arg=--no-undefined",
             ]);
             cargo.arg(format!("-Clink-arg={}", support.display()));
-            if matches!(target, Target::AmdAssembly(_)) {
-                cargo.arg("-Clink-arg=--lto-emit-asm");
-            }
+            cargo.args(amd::LINK_TIME_OPTIONS.map(|it| format!("-Clink-arg=--mllvm={it}")));
         }
         let what = format!("compiling `{}` for {}", self.package, target.image_format());
         let messages = output(&mut cargo, &what)?;
@@ -146,10 +144,6 @@ impl KernelCrate {
         let (path, rule) = match target {
             Target::Ptx | Target::PtxWithProxy => (ptx, format!("lib{name}.d")),
             Target::Amd(_) => (products.join(format!("{name}.elf")), format!("{name}.d")),
-            Target::AmdAssembly(_) => (
-                products.join(format!("deps/{name}.elf.lto.s")),
-                format!("{name}.d"),
-            ),
         };
         let sources = sources(&products.join(rule))?;
         Ok(Image { path, sources })

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::{AMD_CHIPS_VARIABLE, DIRECTORY_VARIABLE};
+
 /// Why a kernel crate could not be compiled.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -18,6 +20,15 @@ pub enum Error {
     /// The kernel crate is not among the program's dependencies.
     #[error("the kernel crate `{0}` is not among this package's [dependencies]")]
     NotADependency(String),
+    /// The list of AMD chips holds something else.
+    #[error(
+        "{AMD_CHIPS_VARIABLE} has {0:?}, which is no AMD chip from gfx900 on that this compiler knows; \
+         list names as `rushmem info` or `rocminfo` prints them, such as `gfx942,gfx1100`"
+    )]
+    UnknownChip(String),
+    /// Each build script would take the directory to be a different one.
+    #[error("{DIRECTORY_VARIABLE} is {0:?}, and must be an absolute path")]
+    RelativeDirectory(PathBuf),
     /// Cargo or rustc failed.
     #[error("{what} failed:\n{output}")]
     Tool {

@@ -8,7 +8,10 @@
 //! ```
 //!
 //! The program then finds them with `rushmem::kernels!("my-kernels")`.
+//!
+//! Two variables steer the build: [`AMD_CHIPS_VARIABLE`] and [`DIRECTORY_VARIABLE`].
 
+mod amd;
 mod bitcode;
 mod compile;
 mod error;
@@ -19,9 +22,13 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs, thread};
 
+pub use amd::{AMD_CHIPS, AMD_CHIPS_VARIABLE};
 pub use compile::{Image, KernelCrate};
 pub use error::Error;
 pub use target::Target;
+
+/// Names a directory for the GPU compilers' work, so that builds can share it. Its path is absolute.
+pub const DIRECTORY_VARIABLE: &str = "RUSHMEM_KERNEL_DIR";
 
 /// Compiles the dependency `package` for every GPU backend that `rushmem` was built with. With
 /// none, it does next to nothing and needs no tool. A failure fails the build with its reason.
@@ -54,32 +61,43 @@ fn embed(package: &str, backends: &str) -> Result<(), Error> {
     println!("cargo::rerun-if-changed=build.rs");
     let out_dir = PathBuf::from(variable("OUT_DIR")?);
     let mut images = String::new();
-    for backend in backends.split_terminator(',') {
-        let kernels = KernelCrate::dependency(
-            variable("CARGO_MANIFEST_PATH")?.as_ref(),
-            &variable("CARGO_CFG_FEATURE")?,
-            package,
-        )?;
-        // Kernel crates share one directory, so that `core` is compiled once for all.
-        let (targets, directory) = (Target::of_backend(backend), scratch::path("rushmem-gpu"));
-        // Generating code uses one core, so the targets go side by side.
-        let compiled = thread::scope(|threads| {
-            let (kernels, directory) = (&kernels, &directory);
-            let compile = |target| threads.spawn(move || kernels.compile(target, directory));
-            let started = Vec::from_iter(targets.iter().map(compile));
-            Vec::from_iter(started.into_iter().map(|thread| thread.join()))
-        });
-        for (target, image) in targets.iter().zip(compiled) {
-            let image = image.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            for source in &image.sources {
-                println!("cargo::rerun-if-changed={}", source.display());
-            }
-            let format = target.image_format();
-            let copy = out_dir.join(format!("{package}.{format}"));
-            fs::copy(&image.path, &copy).map_err(Error::file(&copy))?;
-            let _ = write!(images, "({format:?}, include_bytes!({copy:?})),");
+    let targets = backends.split_terminator(',').map(Target::of_backend);
+    let targets = targets.collect::<Result<Vec<_>, _>>()?.concat();
+    for (target, image) in targets.iter().zip(compile_all(package, &targets)?) {
+        for source in &image.sources {
+            println!("cargo::rerun-if-changed={}", source.display());
         }
+        let format = target.image_format();
+        let copy = out_dir.join(format!("{package}.{format}"));
+        fs::copy(&image.path, &copy).map_err(Error::file(&copy))?;
+        let _ = write!(images, "({format:?}, include_bytes!({copy:?})),");
     }
     let list = out_dir.join(format!("{package}.rs"));
     fs::write(&list, format!("&[{images}]")).map_err(Error::file(&list))
+}
+
+fn compile_all(package: &str, targets: &[Target]) -> Result<Vec<Image>, Error> {
+    if targets.is_empty() {
+        return Ok(Vec::new());
+    }
+    let kernels = &KernelCrate::dependency(
+        variable("CARGO_MANIFEST_PATH")?.as_ref(),
+        &variable("CARGO_CFG_FEATURE")?,
+        package,
+    )?;
+    // Kernel crates share one directory, so that `core` is compiled once for all.
+    let chosen = env::var_os(DIRECTORY_VARIABLE).filter(|path| !path.is_empty());
+    let directory = &chosen.map_or_else(|| scratch::path("rushmem-gpu"), PathBuf::from);
+    if directory.is_relative() {
+        return Err(Error::RelativeDirectory(directory.clone()));
+    }
+    // Generating code uses one core, so the targets go side by side.
+    thread::scope(|threads| {
+        let compile = |target| threads.spawn(move || kernels.compile(target, directory));
+        let started = Vec::from_iter(targets.iter().map(compile));
+        let ended = started.into_iter().map(|thread| thread.join());
+        ended
+            .map(|image| image.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
 }

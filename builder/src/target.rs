@@ -1,5 +1,7 @@
 //! The GPUs that kernels can be compiled for.
 
+use crate::{Error, amd};
+
 /// What to compile for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -9,17 +11,16 @@ pub enum Target {
     PtxWithProxy,
     /// A code object for one AMD chip, such as `gfx942`.
     Amd(String),
-    /// The same code as assembly, for reading.
-    AmdAssembly(String),
 }
 
 impl Target {
-    pub(crate) fn of_backend(backend: &str) -> Vec<Self> {
-        match backend {
+    pub(crate) fn of_backend(backend: &str) -> Result<Vec<Self>, Error> {
+        Ok(match backend {
             "cuda" => vec![Self::Ptx],
             "cuda-proxy" => vec![Self::Ptx, Self::PtxWithProxy],
+            "hip" => amd::chosen_chips()?.into_iter().map(Self::Amd).collect(),
             _ => Vec::new(),
-        }
+        })
     }
 
     /// The name by which a device asks for this kind of image.
@@ -28,14 +29,13 @@ impl Target {
             Self::Ptx => "ptx".to_owned(),
             Self::PtxWithProxy => "ptx-proxy".to_owned(),
             Self::Amd(chip) => chip.clone(),
-            Self::AmdAssembly(chip) => format!("{chip}.s"),
         }
     }
 
     pub(crate) fn triple(&self) -> &'static str {
         match self {
             Self::Ptx | Self::PtxWithProxy => "nvptx64-nvidia-cuda",
-            Self::Amd(_) | Self::AmdAssembly(_) => "amdgcn-amd-amdhsa",
+            Self::Amd(_) => amd::TRIPLE,
         }
     }
 
@@ -55,7 +55,11 @@ impl Target {
             Self::Ptx => "-disable-lsr",
             // LLVM counts the way to the proxy in a loop's size, though mapped peers never take it.
             Self::PtxWithProxy => "-disable-lsr -unroll-threshold=600",
-            _ => "-force-attribute=convergent",
+            // Taking a trap for a possible recursion, LLVM would give every kernel a stack.
+            Self::Amd(_) => &format!(
+                "-force-attribute=convergent -force-attribute=llvm.trap:nocallback {}",
+                amd::INLINING
+            ),
         };
         flags.push(format!("-Cllvm-args={for_llvm}"));
         flags.extend((*self == Self::Ptx).then(|| "--cfg=rushmem_maps_all".to_owned()));
@@ -70,7 +74,7 @@ impl Target {
     fn chip(&self) -> &str {
         match self {
             Self::Ptx | Self::PtxWithProxy => "sm_75",
-            Self::Amd(chip) | Self::AmdAssembly(chip) => chip,
+            Self::Amd(chip) => chip,
         }
     }
 }

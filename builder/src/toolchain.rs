@@ -14,10 +14,14 @@ pub(crate) fn cargo() -> Command {
     program("CARGO", "cargo")
 }
 
+pub(crate) fn rustc() -> Command {
+    program("RUSTC", "rustc")
+}
+
 /// The root of the toolchain, once it is known to hold the source of `core`.
 pub(crate) fn sysroot_with_source() -> Result<PathBuf, Error> {
-    let mut rustc = program("RUSTC", "rustc");
-    let sysroot = PathBuf::from(output(rustc.arg("--print=sysroot"), "running rustc")?.trim_end());
+    let sysroot =
+        PathBuf::from(output(rustc().arg("--print=sysroot"), "running rustc")?.trim_end());
     let has_source = sysroot.join("lib/rustlib/src/rust/library/core").is_dir();
     has_source.then_some(sysroot).ok_or(Error::NoRustSrc)
 }

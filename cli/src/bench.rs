@@ -67,12 +67,15 @@ fn run(job: &Job, args: &Args) -> Result<usize> {
     if !args.json {
         writeln!(out, "{job}")?;
     }
-    if speaks
-        && !cfg!(feature = "cuda")
-        && job.device() == DeviceKind::Sim
-        && Path::new("/dev/nvidiactl").exists()
-    {
-        complain("this machine has an NVIDIA GPU; build with `--features cuda` to use it");
+    for (maker, feature, is_built, file) in [
+        ("NVIDIA", "cuda", cfg!(feature = "cuda"), "/dev/nvidiactl"),
+        ("AMD", "hip", cfg!(feature = "hip"), "/dev/kfd"),
+    ] {
+        if speaks && !is_built && job.device() == DeviceKind::Sim && Path::new(file).exists() {
+            complain(&format!(
+                "this machine has an {maker} GPU; build with `--features {feature}` to use it"
+            ));
+        }
     }
     let (mut total, mut wrong) = (0, 0);
     for &benchmark in if args.names.is_empty() {

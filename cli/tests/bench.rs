@@ -99,7 +99,7 @@ fn bad_requests_name_their_cause() {
     bench("ping-pong -n 1").assert(1, &["it needs two PEs"]);
     bench("-n 0").assert(1, &["1 to 1024 PEs, not 0"]);
     bench("pingpong").assert(2, &["ping-pong"]);
-    bench("--device gpu").assert(2, &["expected one of auto, cuda, sim, host"]);
+    bench("--device gpu").assert(2, &["expected one of auto, cuda, hip, sim, host"]);
     bench("--max-size 8m").assert(2, &["8 bytes to 4m"]);
     bench("atomic-bw --device sim --workgroups 17")
         .assert(1, &["does not fit: this PE can run 16 at once"]);

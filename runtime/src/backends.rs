@@ -16,10 +16,12 @@ use crate::{Config, Error, TransportKind};
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum DeviceKind {
-    /// The first of `Cuda`, `Sim` and `Host` that is there.
+    /// The first of `Cuda`, `Hip`, `Sim` and `Host` that is there.
     Auto,
     /// An NVIDIA GPU.
     Cuda,
+    /// An AMD GPU. This backend has not run on hardware.
+    Hip,
     /// The simulator, with the heap in host memory.
     Sim,
     /// No device: the heap is in host memory, and a kernel runs as the calling thread alone.
@@ -81,6 +83,15 @@ impl DeviceKind {
         matches!(self, Self::Sim | Self::Host)
     }
 
+    /// Sets what a PE's runtime reads only as it starts. Streams that share a hardware queue can
+    /// wait for each other for good, so HIP gets as many queues as CUDA has.
+    pub(crate) fn prepare(self, pe: &mut std::process::Command) {
+        const QUEUES: &str = "GPU_MAX_HW_QUEUES";
+        if matches!(self, Self::Auto | Self::Hip) && std::env::var_os(QUEUES).is_none() {
+            pe.env(QUEUES, "8");
+        }
+    }
+
     /// The device that this choice stands for, if its library is there. Opens no GPU.
     pub(crate) fn resolve(self) -> Result<Self, Error> {
         match self {
@@ -90,6 +101,8 @@ impl DeviceKind {
                 .unwrap_or(Self::Host)),
             #[cfg(feature = "cuda")]
             Self::Cuda => self.if_present::<rushmem_cuda::Cuda>(),
+            #[cfg(feature = "hip")]
+            Self::Hip => self.if_present::<rushmem_hip::Hip>(),
             Self::Sim if cfg!(feature = "sim") => Ok(self),
             Self::Host => Ok(self),
             _ => Err(not_built(self)),
@@ -128,12 +141,14 @@ impl DeviceKind {
             }
             #[cfg(feature = "cuda")]
             Self::Cuda => kind.open_gpu::<rushmem_cuda::Cuda>(pe, pes),
+            #[cfg(feature = "hip")]
+            Self::Hip => kind.open_gpu::<rushmem_hip::Hip>(pe, pes),
             _ => Err(not_built(kind)),
         }
     }
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(any(feature = "cuda", feature = "hip"))]
 impl DeviceKind {
     fn if_present<D: rushmem_gpu::Driver>(self) -> Result<Self, Error> {
         D::count().map(|_| self).map_err(|e| unavailable(self, e))
@@ -169,7 +184,8 @@ pub(crate) struct GpuSharing(#[cfg(feature = "mps")] Option<rushmem_cuda::Mps>);
 #[cfg(feature = "mps")]
 impl GpuSharing {
     pub(crate) fn start(device: DeviceKind, pes: u32) -> Self {
-        let wanted = (!device.has_host_heap()).then(|| rushmem_cuda::Mps::start_if_needed(pes));
+        let may_be_nvidia = matches!(device, DeviceKind::Auto | DeviceKind::Cuda);
+        let wanted = may_be_nvidia.then(|| rushmem_cuda::Mps::start_if_needed(pes));
         Self(wanted.unwrap_or(Ok(None)).unwrap_or_else(|error| {
             eprintln!("rushmem: PEs will share a GPU without MPS, which is thousands of times slower: {error}");
             None

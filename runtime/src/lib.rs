@@ -17,7 +17,7 @@
 //! # Ok::<_, rushmem::Error>(())
 //! ```
 //!
-//! Cargo features select the backends: `ipc` and `sim` (the defaults), `cuda`, `ucx` and
+//! Cargo features select the backends: `ipc` and `sim` (the defaults), `cuda`, `hip`, `ucx` and
 //! `libfabric`.
 
 mod allocator;

@@ -10,7 +10,7 @@ use rushmem_core::device::{ModuleId, Shape};
 
 use crate::backends::OpenDevice;
 use crate::process::lock;
-use crate::{Error, Job};
+use crate::{DeviceKind, Error, Job};
 
 /// The kernels of the crate that `build.rs` passed to `rushmem_build::kernels`, for [`Job::load`].
 #[macro_export]
@@ -39,8 +39,8 @@ impl Kernels {
         Self(images)
     }
 
-    /// The image of a format, as a module file would hold it: `"ptx"`, or `"ptx-proxy"` for a job
-    /// that does not map all its PEs.
+    /// The image of a format, as a module file would hold it: `"ptx"`, `"ptx-proxy"` for a job
+    /// that does not map all its PEs, or an AMD chip such as `"gfx942"`.
     pub fn image(self, format: &str) -> Option<&'static [u8]> {
         self.0
             .iter()
@@ -67,14 +67,25 @@ impl Loaded {
         let Some(format) = open.device.properties().image_format else {
             return Ok(ModuleId::default());
         };
-        let (suffix, remedy) = match self.maps_all {
-            true => ("", ""),
-            false => (
-                "-proxy",
-                " with a proxy: enable the feature `proxy` of `rushmem`",
-            ),
+        let image = match (open.kind, self.maps_all) {
+            // Its one image has the proxy's code.
+            (DeviceKind::Hip, _) => kernels.image(format).ok_or_else(|| {
+                let chips = kernels.0.iter().map(|image| image.0);
+                let chips = Vec::from_iter(chips.filter(|name| name.starts_with("gfx")));
+                match chips.join(", ") {
+                    none if none.is_empty() => String::new(),
+                    chips => format!(
+                        " on this card, a {format}, but for {chips}: \
+                         build again with RUSHMEM_AMD_CHIPS={format} in the environment"
+                    ),
+                }
+            }),
+            (_, true) => kernels.image(format).ok_or_else(String::new),
+            (_, false) => kernels
+                .image(&format!("{format}-proxy"))
+                .ok_or_else(|| " with a proxy: enable the feature `proxy` of `rushmem`".into()),
         };
-        let image = kernels.image(&format!("{format}{suffix}")).ok_or_else(|| {
+        let image = image.map_err(|remedy| {
             Error::Invalid(format!(
                 "the kernels were not compiled for `{}`{remedy}",
                 open.kind
@@ -109,8 +120,8 @@ impl Job {
         Ok(Module { job: self, id })
     }
 
-    /// Loads a module file: PTX, or a cubin made from it. Launches find their kernel in it by name,
-    /// and one that was built for other parameter types ends the job.
+    /// Loads a module file: PTX, a cubin made from it, or an AMD code object. Launches find their
+    /// kernel in it by name, and one that was built for other parameter types ends the job.
     ///
     /// # Safety
     /// The file is code that will run: it holds, whole, what `rushmem-build` compiled.

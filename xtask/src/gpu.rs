@@ -4,11 +4,11 @@ use std::path::Path;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use rushmem_build::{KernelCrate, Target};
+use rushmem_build::{AMD_CHIPS, AMD_CHIPS_VARIABLE, DIRECTORY_VARIABLE, KernelCrate, Target};
 use xshell::{Shell, cmd};
 
-use crate::scope;
 use crate::setup::Tools;
+use crate::{amd, scope};
 
 /// The crate that has a probe for each operation.
 const PROBES: &str = "rushmem-test-kernels";
@@ -18,16 +18,23 @@ const SUITE: &str = "rushmem-conformance-kernels";
 
 const SMALL_CRATES: [&str; 2] = [PROBES, "ping-pong-kernel"];
 
-/// Only one target of each maker compiles these: the one whose code shows the most.
+/// These take minutes, so only the PTX with the proxy and the [`CARRIED_CHIPS`] get them.
 const LARGE_CRATES: [&str; 3] = ["rushmem-bench-kernels", "rushmem-stream-kernels", SUITE];
 
+/// One AMD chip of each wave size.
+const CARRIED_CHIPS: [&str; 2] = ["gfx942", "gfx1201"];
+
+const DIRECTORY: &str = "target/gpu";
+
+/// Has the programs that the other checks build carry the very images that this one reads.
+pub(crate) fn share_work(sh: &Shell) {
+    sh.set_var(DIRECTORY_VARIABLE, sh.current_dir().join(DIRECTORY));
+    sh.set_var(AMD_CHIPS_VARIABLE, CARRIED_CHIPS.join(","));
+}
+
 pub(crate) fn check(root: &Path, tools: &Tools) -> Result<()> {
-    let targets = [
-        Target::Ptx,
-        Target::PtxWithProxy,
-        Target::Amd("gfx942".into()),
-        Target::AmdAssembly("gfx942".into()),
-    ];
+    let [a, b, c, d] = AMD_CHIPS.map(|chip| Target::Amd(chip.into()));
+    let targets = [Target::Ptx, Target::PtxWithProxy, a, b, c, d];
     // Generating code takes minutes and uses one core, so the targets go side by side.
     thread::scope(|threads| {
         targets
@@ -39,8 +46,8 @@ pub(crate) fn check(root: &Path, tools: &Tools) -> Result<()> {
 
 fn check_target(root: &Path, tools: &Tools, target: &Target) -> Result<()> {
     let (manifest, format) = (root.join("Cargo.toml"), target.image_format());
-    let directory = root.join("target/gpu");
-    let takes_all = matches!(target, Target::PtxWithProxy | Target::AmdAssembly(_));
+    let directory = root.join(DIRECTORY);
+    let takes_all = *target == Target::PtxWithProxy || CARRIED_CHIPS.contains(&&*format);
     let large = LARGE_CRATES.into_iter().filter(|_| takes_all);
     for package in SMALL_CRATES.into_iter().chain(large) {
         eprintln!("xtask: compiling {package} to {format}");
@@ -48,7 +55,7 @@ fn check_target(root: &Path, tools: &Tools, target: &Target) -> Result<()> {
         check_image(&image.path, tools, target, package)
             .context(image.path.display().to_string())?;
     }
-    if !matches!(target, Target::AmdAssembly(_)) {
+    if target.is_ptx() || format == CARRIED_CHIPS[0] {
         // The core's GPU modules are invisible to clippy on the host.
         let status = KernelCrate::new(&manifest, "rushmem-core")
             .cargo("clippy", target, &directory)
@@ -74,8 +81,7 @@ fn check_image(image: &Path, tools: &Tools, target: &Target, package: &str) -> R
             )
             .run()?;
         }
-        Target::Amd(_) => ensure!(fs::read(image)?.starts_with(b"\x7fELF"), "it is not ELF"),
-        Target::AmdAssembly(_) => scope::check_gfx942(&fs::read_to_string(image)?, has_probes)?,
+        Target::Amd(chip) => amd::check(image, chip, has_probes)?,
     }
     Ok(())
 }

@@ -1,8 +1,10 @@
 //! `cargo xtask test`: installs what is missing, then runs every check.
 
+mod amd;
 mod bindings;
 mod gpu;
 mod install;
+mod rocm;
 mod scope;
 mod setup;
 
@@ -34,7 +36,7 @@ enum Task {
 enum Check {
     /// rustfmt, clippy, rustdoc, ruff and mypy
     Lint,
-    /// Kernels for NVIDIA and AMD: clippy, system scope, and assembling for Turing
+    /// Kernels for NVIDIA and AMD: clippy, system scope, metadata, and assembling for Turing
     Gpu,
     /// Unit, integration and documentation tests
     Tests,
@@ -60,6 +62,7 @@ fn main() -> Result<()> {
         Task::Bindings => return bindings::regenerate(sh),
     };
     let tools = &setup::install_missing(sh)?;
+    gpu::share_work(sh);
     for check in checks {
         let start = Instant::now();
         match check {

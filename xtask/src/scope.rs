@@ -9,8 +9,8 @@ use anyhow::{Result, bail, ensure};
 const PROBE_KINDS: [&str; 4] = ["load", "store", "atomic", "fence"];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Reading {
-    /// A load, store, atomic or fence with system scope.
+pub(crate) enum Reading {
+    /// A load, store, atomic, fence or invalidation with system scope.
     System(&'static str),
     /// An atomic or fence with a narrower scope.
     Narrow,
@@ -26,21 +26,6 @@ pub(crate) fn check_ptx(text: &str, has_probes: bool) -> Result<()> {
         )
     };
     check(text, has_probes, entry, |line| line == "}", read_ptx)
-}
-
-pub(crate) fn check_gfx942(text: &str, has_probes: bool) -> Result<()> {
-    let entry = |line: &str| {
-        line.split_once(':')
-            .map(|(label, _)| label.to_owned())
-            .filter(|l| l.starts_with("probe_"))
-    };
-    check(
-        text,
-        has_probes,
-        entry,
-        |line| line.starts_with(".Lfunc_end"),
-        read_gfx942,
-    )
 }
 
 fn read_ptx(line: &str) -> Reading {
@@ -71,26 +56,7 @@ fn read_ptx(line: &str) -> Reading {
         .unwrap_or(Reading::Other)
 }
 
-/// On gfx942, system scope is `sc1` on an atomic, and `sc0 sc1` on anything else.
-fn read_gfx942(line: &str) -> Reading {
-    let words: Vec<&str> = line.split_whitespace().collect();
-    let (opcode, sc1) = (
-        words.first().copied().unwrap_or_default(),
-        words.contains(&"sc1"),
-    );
-    let both = sc1 && words.contains(&"sc0");
-    match opcode.split('_').collect::<Vec<_>>()[..] {
-        ["global" | "flat", "atomic", ..] if sc1 => Reading::System("atomic"),
-        ["global" | "flat", "load", ..] if both => Reading::System("load"),
-        ["global" | "flat", "store", ..] if both => Reading::System("store"),
-        ["buffer", "wbl2"] if both => Reading::System("fence"),
-        ["buffer", "inv"] if both => Reading::Other,
-        ["global" | "flat", "atomic", ..] | ["buffer", "wbl2" | "inv"] => Reading::Narrow,
-        _ => Reading::Other,
-    }
-}
-
-fn check(
+pub(crate) fn check(
     text: &str,
     has_probes: bool,
     entry: impl Fn(&str) -> Option<String>,
@@ -152,17 +118,5 @@ mod tests {
         )
         .unwrap();
         assert!(check_ptx("", true).is_err());
-    }
-
-    #[test]
-    fn gfx942_without_system_scope_is_refused() {
-        for line in [
-            "global_atomic_add v0, v1, v2, s[0:1] sc0",
-            "buffer_wbl2 sc1",
-            "probe_store_p:\nflat_store_dword v[0:1], v2 sc1\n.Lfunc_end3:",
-        ] {
-            assert!(check_gfx942(line, false).is_err(), "{line}");
-        }
-        check_gfx942("flat_atomic_add v[0:1], v2 sc1\nbuffer_wbl2 sc0 sc1", false).unwrap();
     }
 }

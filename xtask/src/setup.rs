@@ -8,9 +8,10 @@ use xshell::{Shell, cmd};
 const REQUIREMENTS: &str = "xtask/requirements.txt";
 
 /// A program that the checks run, or that shows a library to be there, and its Debian package.
-const PROGRAMS: [(&str, &str); 13] = [
+const PROGRAMS: [(&str, &str); 14] = [
     ("g++", "g++"),
     ("clang", "clang"),
+    ("llvm-objdump-22", "llvm-22"),
     ("cmake", "cmake"),
     ("pkg-config", "pkgconf"),
     ("make", "make"),
@@ -47,10 +48,12 @@ impl Tools {
 pub(crate) fn install_missing(sh: &Shell) -> Result<Tools> {
     rust_components(sh)?;
     system_packages(sh)?;
-    python_packages(sh)
+    let tools = python_packages(sh)?;
+    crate::rocm::install_missing(sh, &tools.program("python"))?;
+    Ok(tools)
 }
 
-fn announce(what: &str) {
+pub(crate) fn announce(what: &str) {
     eprintln!("xtask: installing {what}");
 }
 

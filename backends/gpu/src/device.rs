@@ -115,7 +115,7 @@ unsafe impl<D: Driver> Device for Gpu<D> {
         // SAFETY: the function belongs to a loaded module of the bound driver.
         let each = unsafe { self.driver.occupancy(function, launch.shape) }?;
         let left_to_courier = u32::from(launch.state.proxy != 0);
-        Ok(each * (self.card.multiprocessors - left_to_courier))
+        Ok(each * self.card.multiprocessors.saturating_sub(left_to_courier))
     }
 
     fn create_stream(&self, urgent: bool) -> Result<StreamId> {

@@ -131,6 +131,7 @@ impl Launcher {
             let mut command = self.command(hub.ticket(pe), pe, files, cpus);
             output.connect(&mut command).map_err(unrelayed())?;
             sharing.enrol(&mut command);
+            device.prepare(&mut command);
             let what = format!("start {}", self.program.display());
             pes.start(&mut command, events.clone())
                 .map_err(Error::system(what))?;

@@ -36,6 +36,7 @@ probes! {
     probe_atomic_swap: |shmem, cell, value, pe| shmem.swap(cell, value, pe);
     probe_atomic_compare_swap: |shmem, cell, value, pe| shmem.compare_swap(cell, 1, value, pe);
     probe_atomic_fetch_incr: |shmem, cell, _, _| Block::new(&shmem).fetch_incr(cell);
+    probe_copy: |shmem, cell, _, pe| shmem.wave().put(cell.as_slice(), cell.as_slice(), pe);
     probe_fence: |shmem, _, _, _| shmem.fence();
     probe_fence_quiet: |shmem, _, _, _| shmem.workgroup().quiet();
     probe_fence_barrier: |shmem, _, _, _| shmem.barrier_all();
