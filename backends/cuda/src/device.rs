@@ -159,17 +159,30 @@ unsafe impl Driver for Cuda {
 
     unsafe fn synchronize(&self, stream: StreamId) -> Result {
         // SAFETY: the caller's stream.
-        unsafe { call!(cuStreamSynchronize(stream.0 as _)) }
+        beside_captures(|| unsafe { call!(cuStreamSynchronize(stream.0 as _)) })
     }
 
     unsafe fn is_idle(&self, stream: StreamId) -> bool {
         // SAFETY: the caller's stream. Querying one that is being captured would spoil the capture.
-        unsafe { !self.is_capturing(stream) && call!(cuStreamQuery(stream.0 as _)).is_ok() }
+        beside_captures(|| unsafe {
+            !self.is_capturing(stream) && call!(cuStreamQuery(stream.0 as _)).is_ok()
+        })
     }
 
     fn graphs(&self) -> Option<&dyn Graphs> {
         Some(self)
     }
+}
+
+/// While any thread captures a graph in the default mode, asking about any stream would spoil it.
+fn beside_captures<T>(ask: impl FnOnce() -> T) -> T {
+    let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: it only swaps the calling thread's mode with the variable.
+    let mut swap = || unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
+    swap();
+    let answer = ask();
+    swap();
+    answer
 }
 
 impl Drop for Cuda {
