@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-TITLES = {"rushmem": "rushmem", "nvshmem": "NVSHMEM", "raw": "raw"}
-SIDES = tuple(TITLES)
+TITLES = {"rushmem": "rushmem", "nvshmem": "NVSHMEM", "raw": "raw", "cxx": "CUDA C++"}
 KEY_FIELDS = ("name", "interface", "addressing", "op", "type", "bytes")
 
 Key = tuple[str, ...]
@@ -25,16 +24,22 @@ Row = dict[str, Any]
 
 
 def commands(options: argparse.Namespace, meeting: str) -> list[tuple[str, list[str]]]:
-    """Each side's command. The single operations have no raw side."""
+    """Each side's command, with the one that the others are compared to first."""
     size = str(options.max_size)
+    names, program = ["ping-pong", "amo", "atomic-bw"], "reference"
     if options.operations:
-        names, program, others = ["operations"], "operations", SIDES[1:2]
+        names, program = ["operations"], "operations"
+    if options.cxx:
+        sides = ["cxx", "rushmem", "nvshmem"]
     else:
-        names, program, others = ["ping-pong", "amo", "atomic-bw"], "reference", SIDES[1:]
+        sides = ["rushmem", "nvshmem"] + ([] if options.operations else ["raw"])
     bench = [options.rushmem, "bench", *names, "--device", "cuda", "--json", "--max-size", size]
-    run = [options.rushmem, "run", "-n", "2"]
-    baselines = [(s, [*run, f"{options.baselines}/{program}-{s}", meeting, size]) for s in others]
-    return [("rushmem", bench), *baselines]
+
+    def baseline(side: str) -> list[str]:
+        path = f"{options.baselines}/{program}-{side}"
+        return [options.rushmem, "run", "-n", "2", path, meeting, size]
+
+    return [(side, bench if side == "rushmem" else baseline(side)) for side in sides]
 
 
 def nvshmem_environment(nvshmem: str) -> dict[str, str]:
@@ -45,6 +50,7 @@ def nvshmem_environment(nvshmem: str) -> dict[str, str]:
         "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo",
         "NVSHMEM_REMOTE_TRANSPORT": "none",
         "NVSHMEM_DISABLE_NCCL": "1",
+        "RUSHMEM_INTERFACE": "lo",
     }
 
 
@@ -70,7 +76,7 @@ def measure(options: argparse.Namespace) -> dict[Key, Figures]:
 
 
 def speedup(key: Key, row: Figures, other: str) -> float:
-    ratio = row["rushmem"] / row[other]
+    ratio = next(iter(row.values())) / row[other]
     return 1 / ratio if key[0] in ("ping-pong", "operations") else ratio
 
 
@@ -101,6 +107,7 @@ def main() -> None:
     parser.add_argument("--nvshmem", help="directory with lib/ (default: the Python package's)")
     parser.add_argument("--max-size", type=int, default=65536, help="for atomic-bw, in bytes")
     parser.add_argument("--operations", action="store_true", help="time single calls instead")
+    parser.add_argument("--cxx", action="store_true", help="compare rushmem's nvshmem.h instead")
     parser.add_argument("--passes", type=int, default=3, help="runs of each side")
     parser.add_argument("--json", type=Path, help="also write every row here")
     options = parser.parse_args()

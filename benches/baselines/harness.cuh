@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include <cuda_runtime.h>
+#include "on_hip.h"
 
 #define CUDA(call)                                                                      \
     do {                                                                                \
@@ -31,15 +31,28 @@ struct Clock {
     uint64_t start, end;
 };
 
-// The clock that rushmem's kernels read.
-__device__ inline uint64_t nanoseconds() {
+// The clock that rushmem's kernels read, and the seconds in each of its ticks.
+#ifdef __HIP__
+__device__ inline uint64_t ticks() { return wall_clock64(); }
+
+inline double tick_seconds() {
+    int gpu, kilohertz;
+    CUDA(hipGetDevice(&gpu));
+    CUDA(hipDeviceGetAttribute(&kilohertz, hipDeviceAttributeWallClockRate, gpu));
+    return 1e-3 / kilohertz;
+}
+#else
+__device__ inline uint64_t ticks() {
     uint64_t now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)::"memory");
     return now;
 }
 
+inline double tick_seconds() { return 1e-9; }
+#endif
+
 __device__ inline void stop_clock(Clock *clocks, uint64_t start) {
-    if (threadIdx.x == 0) clocks[blockIdx.x] = {start, nanoseconds()};
+    if (threadIdx.x == 0) clocks[blockIdx.x] = {start, ticks()};
 }
 
 template <class T> std::vector<T> download(const T *source, size_t count) {
@@ -65,7 +78,7 @@ inline double span_seconds(const Clock *clocks, size_t count) {
         start = std::min(start, clock.start);
         end = std::max(end, clock.end);
     }
-    return (end - start) * 1e-9;
+    return (end - start) * tick_seconds();
 }
 
 // A JSON member, to follow another.
@@ -78,18 +91,22 @@ struct Trial {
     bool verified;
 };
 
-// Prints the median of five trials. `parameters` is the inside of a JSON object.
+// One trial of few rounds, which is enough to verify a slow transport.
+inline bool is_quick = false;
+
+// Prints the median of the trials. `parameters` is the inside of a JSON object.
 template <class Run>
 void row(const char *name, const std::string &parameters, const char *unit, Run run) {
     std::vector<double> values;
     bool verified = true;
-    for (int i = 0; i < 5; i++) {
+    int trials = is_quick ? 1 : 5;
+    for (int i = 0; i < trials; i++) {
         Trial trial = run();
         values.push_back(trial.value);
         verified &= trial.verified;
     }
     std::sort(values.begin(), values.end());
-    printf("{\"name\":\"%s\",\"value\":%g,\"unit\":\"%s\",\"verified\":%s,%s}\n", name, values[2], unit,
+    printf("{\"name\":\"%s\",\"value\":%g,\"unit\":\"%s\",\"verified\":%s,%s}\n", name, values[trials / 2], unit,
            verified ? "true" : "false", parameters.c_str());
 }
 
@@ -120,8 +137,9 @@ struct Meeting {
 
 // Picks this PE's GPU, and silences all PEs but 0.
 inline Meeting join(int argc, char **argv) {
-    if (argc != 3) {
-        fprintf(stderr, "usage: rushmem run -n 2 %s EMPTY_DIRECTORY LARGEST_ATOMIC_BW_BYTES\n", argv[0]);
+    is_quick = argc == 4 && argv[3] == std::string("quick");
+    if (argc != 3 && !is_quick) {
+        fprintf(stderr, "usage: rushmem run -n 2 %s EMPTY_DIRECTORY LARGEST_ATOMIC_BW_BYTES [quick]\n", argv[0]);
         exit(2);
     }
     Meeting meeting{argv[1]};

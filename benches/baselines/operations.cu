@@ -1,4 +1,4 @@
-// The rows of `rushmem bench operations` on NVSHMEM, for two PEs, with the same checks.
+// The rows of `rushmem bench operations` on NVSHMEM's interface, for two PEs, with the same checks.
 #include <chrono>
 
 #include OPERATIONS
@@ -47,7 +47,7 @@ __global__ void operation(Op op, Buffers b, Rounds rounds, Clock *clocks) {
     };
     uint64_t start = 0;
     for (uint32_t round = 0; round < rounds.total(); round++) {
-        if (round == rounds.skip) start = nanoseconds();
+        if (round == rounds.skip) start = ticks();
         switch (op) {
         case Put: nvshmemx_putmem_block(b.dest + mine, b.source + mine, each, 1); break;
         case PutSignal: me == 0 ? (send(round + 1), wait(round + 1)) : (wait(round + 1), send(round + 1)); break;

@@ -1,13 +1,20 @@
-// The reference kernels that communicate, in the same structure and with the same defaults and checks
-// as benches/kernels. Built once on NVSHMEM and once on bare instructions.
-#include <cooperative_groups.h>
-
+// The reference kernels but `wave`, in the same structure and with the same defaults and checks as
+// benches/kernels. Built on NVSHMEM's interface, on rocSHMEM's, and on bare instructions.
 #include OPERATIONS
+
+#ifdef __HIP__
+// What HIP's cooperative groups call. The checks' copy of the headers lacks them.
+extern "C" __device__ void __ockl_grid_sync();
+#define SYNC_GRID() __ockl_grid_sync()
+#else
+#include <cooperative_groups.h>
+#define SYNC_GRID() cooperative_groups::this_grid().sync()
+#endif
 
 namespace {
 
 constexpr size_t HEAP_BYTES = 1 << 20;
-constexpr Rounds PING_PONG{100, 2000}, AMO{20, 200}, BANDWIDTH{10, 10};
+constexpr Rounds PING_PONG{100, 2000}, AMO{20, 200}, BANDWIDTH{10, 10}, SYNC_COUNT{10, 1000};
 constexpr uint32_t AMO_GROUPS = 64, AMO_THREADS = 256, BANDWIDTH_GROUPS = 4, BANDWIDTH_THREADS = 1024;
 
 struct Job {
@@ -46,13 +53,15 @@ __device__ __forceinline__ void rally(int32_t *own, int32_t *peer, int me, int32
 }
 
 __global__ void ping_pong(int32_t *own, int32_t *peer, int me, Rounds rounds, Clock *clocks) {
+    op_enter();
     if (threadIdx.x == 0) {
         rally(own + blockIdx.x, peer + blockIdx.x, me, 0, rounds.skip);
-        uint64_t start = nanoseconds();
+        uint64_t start = ticks();
         rally(own + blockIdx.x, peer + blockIdx.x, me, rounds.skip, rounds.total());
         stop_clock(clocks, start);
         op_quiet();
     }
+    op_leave();
 }
 
 void run_ping_pong(Job &job) {
@@ -71,6 +80,7 @@ enum class Amo { Fetch, Set, Swap };
 
 template <class T, Amo OPERATION>
 __global__ void amo(T *cells, T *returned, bool per_block, Rounds rounds, Clock *clocks) {
+    op_enter();
     size_t first = per_block ? blockIdx.x : 0, step = per_block ? gridDim.x : 1;
     size_t threads = size_t(gridDim.x) * blockDim.x, rank = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
     uint64_t start = 0;
@@ -87,7 +97,7 @@ __global__ void amo(T *cells, T *returned, bool per_block, Rounds rounds, Clock 
     size_t round = 0;
     for (size_t end : {size_t(rounds.skip), size_t(rounds.total())}) {
         __syncthreads();
-        start = nanoseconds();
+        start = ticks();
         for (; round + BATCH <= end; round += BATCH) {
             T results[BATCH];
 #pragma unroll
@@ -101,6 +111,7 @@ __global__ void amo(T *cells, T *returned, bool per_block, Rounds rounds, Clock 
     if (threadIdx.x == 0) op_quiet();
     __syncthreads();
     stop_clock(clocks, start);
+    op_leave();
 }
 
 // For each cell, the values returned and the last are exactly the values written and the first 0.
@@ -120,26 +131,27 @@ template <class T> bool swaps_add_up(const std::vector<T> &cells, const std::vec
 }
 
 template <class T, Amo OPERATION> void run_amo(Job &job, bool per_block, const char *op, const char *type) {
-    constexpr size_t THREADS = AMO_GROUPS * AMO_THREADS, KEPT = THREADS * (AMO.skip + AMO.timed);
+    const Rounds rounds = is_quick ? Rounds{0, 1} : AMO;
+    const size_t threads = AMO_GROUPS * AMO_THREADS, kept = threads * rounds.total();
     T *own = reinterpret_cast<T *>(job.own), *peer = reinterpret_cast<T *>(job.peer);
     T *returned = static_cast<T *>(job.returned);
-    size_t count = AMO.total() * (per_block ? AMO_GROUPS : 1);
+    size_t count = rounds.total() * (per_block ? AMO_GROUPS : 1);
     auto parameters = shape(AMO_GROUPS, AMO_THREADS) + text("addressing", per_block ? "per-block" : "per-grid") +
                       text("op", op) + text("type", type);
     row("amo", parameters, "Gop/s", [&] {
         fill(own, count, T(0));
-        if (job.meeting.pe == 0 && OPERATION != Amo::Set) fill(returned, KEPT, T(65535));
+        if (job.meeting.pe == 0 && OPERATION != Amo::Set) fill(returned, kept, T(65535));
         job.launch(1, [&] {
-            amo<T, OPERATION><<<AMO_GROUPS, AMO_THREADS>>>(peer, returned, per_block, AMO, job.clocks);
+            amo<T, OPERATION><<<AMO_GROUPS, AMO_THREADS>>>(peer, returned, per_block, rounds, job.clocks);
         });
         bool verified = true;
         if (job.meeting.pe == 0) {
-            auto cells = download(mapped(peer), count);
-            if (OPERATION == Amo::Fetch) verified = all_are(cells, T(0)) && all_are(download(returned, KEPT), T(0));
+            auto cells = download(peers(peer, count), count);
+            if (OPERATION == Amo::Fetch) verified = all_are(cells, T(0)) && all_are(download(returned, kept), T(0));
             if (OPERATION == Amo::Set) verified = all_are(cells, T(17));
-            if (OPERATION == Amo::Swap) verified = swaps_add_up(cells, download(returned, KEPT));
+            if (OPERATION == Amo::Swap) verified = swaps_add_up(cells, download(returned, kept));
         }
-        return Trial{THREADS * AMO.timed / span_seconds(job.clocks, AMO_GROUPS) / 1e9, job.both(verified)};
+        return Trial{threads * rounds.timed / span_seconds(job.clocks, AMO_GROUPS) / 1e9, job.both(verified)};
     });
 }
 
@@ -153,12 +165,13 @@ template <Amo OPERATION> void run_amo_types(Job &job, bool per_block, const char
 }
 
 template <class Atomic>
-__global__ void __launch_bounds__(BANDWIDTH_THREADS) atomic_bw(uint64_t *cells, size_t count, Rounds rounds, Clock *clocks) {
+__global__ void __launch_bounds__(BANDWIDTH_THREADS) atomic_bw(uint64_t *cells, size_t count, bool mapped, Rounds rounds, Clock *clocks) {
+    op_enter();
     size_t threads = size_t(gridDim.x) * blockDim.x, rank = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
     size_t strides = count / threads, rest = count % threads;
     uint64_t start = 0;
     for (uint32_t i = 0; i < rounds.total(); i++) {
-        if (i == rounds.skip) start = nanoseconds();
+        if (i == rounds.skip) start = ticks();
         for (size_t stride = 0; stride < strides; stride++) {
             Atomic::apply(cells + stride * threads + rank, i);
             __syncthreads();
@@ -167,10 +180,13 @@ __global__ void __launch_bounds__(BANDWIDTH_THREADS) atomic_bw(uint64_t *cells, 
             if (rank < rest) Atomic::apply(cells + strides * threads + rank, i);
             __syncthreads();
         }
-        cooperative_groups::this_grid().sync();
+        // Through a mapping, a thread's writes to one cell stay in order. A network may swap them.
+        if (!mapped && threadIdx.x == 0) op_quiet();
+        SYNC_GRID();
     }
     if (rank == 0) op_quiet();
     stop_clock(clocks, start);
+    op_leave();
 }
 
 template <class Atomic> void run_atomic_bw(Job &job, size_t largest) {
@@ -178,10 +194,11 @@ template <class Atomic> void run_atomic_bw(Job &job, size_t largest) {
     for (size_t bytes = 8; bytes <= largest; bytes *= 2) {
         auto trial = [&](Rounds rounds) {
             size_t count = bytes / 8;
-            void *arguments[] = {&peer, &count, &rounds, &job.clocks};
+            bool mapped = is_mapped(peer);
+            void *arguments[] = {&peer, &count, &mapped, &rounds, &job.clocks};
             fill(own, count, Atomic::BEFORE);
             job.launch(1, [&] {
-                CUDA(cudaLaunchCooperativeKernel((void *)atomic_bw<Atomic>, BANDWIDTH_GROUPS, BANDWIDTH_THREADS, arguments));
+                CUDA(cudaLaunchCooperativeKernel((void *)atomic_bw<Atomic>, BANDWIDTH_GROUPS, BANDWIDTH_THREADS, arguments, 0, nullptr));
             });
             bool verified = job.meeting.pe == 0 || all_are(download(own, count), Atomic::after(rounds.total()));
             return Trial{bytes * rounds.timed / span_seconds(job.clocks, BANDWIDTH_GROUPS) / 1e9, job.both(verified)};
@@ -192,6 +209,37 @@ template <class Atomic> void run_atomic_bw(Job &job, size_t largest) {
         row("atomic-bw", parameters, "GB/s", [&] {
             Trial timed = trial(BANDWIDTH);
             return Trial{timed.value, timed.verified && single_round};
+        });
+    }
+}
+
+// Each thread keeps whether it was told the right counts.
+__global__ void sync_count(uint32_t *right, Rounds rounds, Clock *clocks) {
+    __shared__ int shared[2];
+    const int index = threadIdx.x, n = blockDim.x;
+    op_enter();
+    if (index < 2) shared[index] = 10 * (index + 1);
+    __syncthreads_count(0);
+    bool is_right = shared[0] + shared[1] == 30;
+    const int cases[][2] = {{0, 0}, {1, n}, {index % 2, n / 2}, {-1, n}, {index, n - 1}};
+    for (auto it : cases) is_right &= __syncthreads_count(it[0]) == it[1];
+    uint64_t start = 0;
+    for (uint32_t round = 0; round < rounds.total(); round++) {
+        if (round == rounds.skip) start = ticks();
+        is_right &= __syncthreads_count((index + round) % 2) == (n + int(round % 2)) / 2;
+    }
+    stop_clock(clocks, start);
+    right[blockIdx.x * n + index] = is_right;
+    op_leave();
+}
+
+void run_sync_count(Job &job) {
+    auto *right = static_cast<uint32_t *>(job.returned);
+    for (uint32_t threads : {10, 32, 40, 64, 70, 128, 130, 240, 256, 512, 723, 1024}) {
+        row("sync-count", shape(2, threads), "ns", [&] {
+            fill(right, 2 * threads, 0u);
+            job.launch(2, [&] { sync_count<<<2, threads>>>(right, SYNC_COUNT, job.clocks); });
+            return Trial{span_seconds(job.clocks, 2) * 1e9 / SYNC_COUNT.timed, job.both(all_are(download(right, 2 * threads), 1u))};
         });
     }
 }
@@ -240,6 +288,7 @@ int main(int argc, char **argv) {
     }
 #define RUN(name, ...) run_atomic_bw<Atomic_##name>(job, largest);
     EVERY_ATOMIC(RUN)
+    run_sync_count(job);
 
     job.meeting.barrier();
     finish();

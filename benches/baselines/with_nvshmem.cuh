@@ -1,4 +1,4 @@
-// The operations of the reference kernels, from NVSHMEM.
+// The operations of the reference kernels, from NVSHMEM's interface.
 #pragma once
 
 #include <nvshmem.h>
@@ -19,26 +19,26 @@ inline std::pair<char *, char *> start(Meeting &meeting, size_t bytes) {
     return {buffer, buffer};
 }
 
-// PE 1's object, for the host to check.
-template <class T> T *mapped(T *object) { return static_cast<T *>(nvshmem_ptr(object, 1)); }
+// PE 1's object, for PE 0's host to check.
+template <class T> T *peers(T *object, size_t count) {
+    nvshmem_getmem(object, object, count * sizeof(T), 1);
+    return object;
+}
+
+inline bool is_mapped(void *object) { return nvshmem_ptr(object, 1) && nvshmem_ptr(object, 0); }
 
 inline void finish() { nvshmem_finalize(); }
 
 #define OP __device__ __forceinline__
 
+OP void op_enter() {}
+OP void op_leave() {}
 OP void op_quiet() { nvshmem_quiet(); }
 OP void op_p(int32_t *cell, int32_t value, int pe) { nvshmem_int32_p(cell, value, pe); }
 OP void op_wait(int32_t *cell, int32_t value) { nvshmem_int32_wait_until(cell, NVSHMEM_CMP_EQ, value); }
 
-#define EVERY_TYPE(T, name)                                                                     \
-    OP T op_fetch(T *cell) { return nvshmem_##name##_atomic_fetch(cell, 1); }                   \
-    OP void op_set(T *cell, T value) { nvshmem_##name##_atomic_set(cell, value, 1); }           \
-    OP T op_swap(T *cell, T value) { return nvshmem_##name##_atomic_swap(cell, value, 1); }
-EVERY_TYPE(float, float)
-EVERY_TYPE(int32_t, int32)
-EVERY_TYPE(int64_t, int64)
-EVERY_TYPE(uint32_t, uint32)
-EVERY_TYPE(uint64_t, uint64)
+#define ATOMIC(type, name, ...) nvshmem_##type##_atomic_##name(__VA_ARGS__, 1)
+#include "atomics.cuh"
 
 // NVSHMEM 3.4.5's swap of a double returns the old bits converted as if they were an integer, which
 // fails the check. Its 64-bit integer swap is the same instruction.
@@ -46,18 +46,4 @@ OP double op_fetch(double *cell) { return nvshmem_double_atomic_fetch(cell, 1); 
 OP void op_set(double *cell, double value) { nvshmem_double_atomic_set(cell, value, 1); }
 OP double op_swap(double *cell, double value) {
     return __longlong_as_double(op_swap(reinterpret_cast<int64_t *>(cell), int64_t(__double_as_longlong(value))));
-}
-
-#define READ_MODIFY_WRITE(name)                                                                 \
-    OP void op_##name(uint64_t *cell, uint64_t value) { nvshmem_uint64_atomic_##name(cell, value, 1); } \
-    OP void op_fetch_##name(uint64_t *cell, uint64_t value) { nvshmem_uint64_atomic_fetch_##name(cell, value, 1); }
-READ_MODIFY_WRITE(add)
-READ_MODIFY_WRITE(and)
-READ_MODIFY_WRITE(or)
-READ_MODIFY_WRITE(xor)
-
-OP void op_inc(uint64_t *cell) { nvshmem_uint64_atomic_inc(cell, 1); }
-OP void op_fetch_inc(uint64_t *cell) { nvshmem_uint64_atomic_fetch_inc(cell, 1); }
-OP void op_compare_swap(uint64_t *cell, uint64_t expected, uint64_t value) {
-    nvshmem_uint64_atomic_compare_swap(cell, expected, value, 1);
 }

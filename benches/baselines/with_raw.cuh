@@ -16,8 +16,10 @@ inline std::pair<char *, char *> start(Meeting &meeting, size_t bytes) {
     return {static_cast<char *>(own), static_cast<char *>(peer)};
 }
 
-// PE 1's object, for the host to check.
-template <class T> T *mapped(T *object) { return object; }
+// PE 1's object, for PE 0's host to check.
+template <class T> T *peers(T *object, size_t) { return object; }
+
+inline bool is_mapped(void *) { return true; }
 
 inline void finish() {}
 
@@ -28,6 +30,8 @@ constexpr auto RELAXED = cuda::memory_order_relaxed;
 template <class T> OP auto word(T *cell) { return cuda::atomic_ref<T, cuda::thread_scope_system>(*cell); }
 OP unsigned long long *wide(uint64_t *cell) { return reinterpret_cast<unsigned long long *>(cell); }
 
+OP void op_enter() {}
+OP void op_leave() {}
 OP void op_quiet() { __threadfence_system(); }
 OP void op_p(int32_t *cell, int32_t value, int) { word(cell).store(value, RELAXED); }
 OP void op_wait(int32_t *cell, int32_t value) {

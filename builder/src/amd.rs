@@ -35,7 +35,7 @@ pub(crate) fn chosen_chips() -> Result<Vec<String>, Error> {
 
 /// Takes the separators of CMake, of PyTorch and of a shell, and drops features such as `:xnack-`,
 /// since the code runs with either setting.
-fn parse(list: &str) -> Result<Vec<String>, Error> {
+pub fn parse(list: &str) -> Result<Vec<String>, Error> {
     let is_separator = |c: char| c.is_whitespace() || ",;\"'".contains(c);
     let names = Vec::from_iter(list.split(is_separator).filter(|name| !name.is_empty()));
     if names.is_empty() {

@@ -22,6 +22,8 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs, thread};
 
+#[doc(hidden)]
+pub use amd::parse as parse_amd_chips;
 pub use amd::{AMD_CHIPS, AMD_CHIPS_VARIABLE};
 pub use compile::{Image, KernelCrate};
 pub use error::Error;

@@ -3,7 +3,7 @@
 use crate::arch::{self, Order};
 use crate::route::Route;
 use crate::transport::{Amo, AmoOp};
-use crate::{Atomic, AtomicInt, Ctx, Sym, combine};
+use crate::{Atomic, AtomicInt, Ctx, Sym, SymSlice, combine};
 
 impl Route<'_> {
     /// A fetching atomic by the calling thread, with no attempt to combine it with others.
@@ -108,6 +108,19 @@ impl Ctx<'_> {
         And: and, fetch_and, "ands `value` into";
         Or: or, fetch_or, "ors `value` into";
         Xor: xor, fetch_xor, "xors `value` into";
+    }
+
+    /// An atomic that is chosen at run time, on the 4 or 8 bytes of `cell`. For runtimes.
+    #[doc(hidden)]
+    #[inline(always)]
+    #[track_caller]
+    pub fn fetch_any(&self, cell: SymSlice<u8>, amo: Amo, pe: u32) -> u64 {
+        let (offset, bytes) = match cell.len() {
+            4 => (cell.cast::<u32>().at(0).offset(), 4),
+            _ => (cell.cast::<u64>().at(0).offset(), 8),
+        };
+        self.route(offset, pe)
+            .fetch_alone(Amo { bytes, ..amo }, self.fetch_order)
     }
 
     #[inline(always)]

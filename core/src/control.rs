@@ -49,6 +49,15 @@ pub(crate) const SEARCHES: Sym<u64> = words(OWN_LINE + 8, 1).first();
 /// Counts the threads that have ended, where a courier runs.
 pub(crate) const THREADS_ENDED: Sym<u64> = words(OWN_LINE + 16, 1).first();
 
+/// Says who applies the requests in the courier's inbox.
+pub(crate) const INBOX_LOCK: Sym<u64> = words(OWN_LINE + 24, 1).first();
+
+/// Three words that say where that inbox and the heaps are, or zeros.
+pub(crate) const STAND_IN_ORDERS: usize = OWN_LINE + 32;
+
+/// Set by threads that have waited long, and cleared by the courier.
+pub(crate) const THREADS_WAIT: Sym<u64> = words(OWN_LINE + 56, 1).first();
+
 /// Where in the heap the tickets of ring `index` are.
 #[inline(always)]
 pub(crate) const fn ring_tickets_offset(index: usize) -> usize {

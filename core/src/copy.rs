@@ -102,6 +102,23 @@ pub(crate) unsafe fn copy_shared(turn: Turn, dest: usize, source: usize, bytes: 
     }
 }
 
+/// A copy by one thread that takes few registers and little code, for a path that is seldom taken.
+///
+/// # Safety
+/// Both ranges are mapped.
+#[inline(always)]
+pub(crate) unsafe fn copy_alone(dest: usize, source: usize, bytes: usize) {
+    let turn = Turn { rank: 0, size: 1 };
+    // SAFETY: the caller's promise, in units that all three are aligned to.
+    unsafe {
+        match (dest | source | bytes).trailing_zeros() {
+            ..2 => copy_units::<u8, 1>(turn, dest, source, bytes),
+            2..4 => copy_units::<u32, 1>(turn, dest, source, bytes / 4),
+            _ => copy_units::<u128, 1>(turn, dest, source, bytes / CHUNK),
+        }
+    }
+}
+
 #[inline(always)]
 unsafe fn copy_units<U: Copy, const DEPTH: usize>(
     turn: Turn,

@@ -324,6 +324,11 @@ impl State {
         self.window + self.place_in_window(pe) as usize * self.stride
     }
 
+    /// Where the heap of PE 0 would be if the window reached that far.
+    pub(crate) fn origin(&self) -> usize {
+        (self.window).wrapping_sub(self.first_mapped as usize * self.stride)
+    }
+
     #[inline(always)]
     fn place_in_window(&self, pe: u32) -> u32 {
         match arch::MAY_USE_NETWORK {

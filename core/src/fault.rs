@@ -47,6 +47,12 @@ pub enum Cause {
     StaleModule,
     /// Two lanes that run in lock-step, and asked for one lock at once.
     LockInStep,
+    /// A number from C that stands for no comparison.
+    NoSuchComparison,
+    /// A number from C that stands for no change of a signal.
+    NoSuchSignalOp,
+    /// No fault: a kernel of C's ends the job with this status.
+    GlobalExit,
 }
 
 /// A [`Cause`] with its numbers.
@@ -101,7 +107,11 @@ impl Display for Fault {
                 "{a:#x} is misaligned: atomics and other accesses to this type need a multiple of {b}"
             ),
             Cause::TooShort => write!(f, "a buffer of {b} elements is too short: {a} are needed"),
-            Cause::Stride => write!(f, "a stride of {a} is less than its block of {b} elements"),
+            Cause::Stride => write!(
+                f,
+                "a stride of {} is less than its block of {b} elements",
+                a as i64
+            ),
             Cause::Indivisible => write!(f, "a length of {a} is not a multiple of {b}"),
             Cause::Overlap => write!(
                 f,
@@ -117,6 +127,13 @@ impl Display for Fault {
             Cause::NotLocked => write!(f, "the lock to release is not held"),
             Cause::InactiveLane => write!(f, "lane {a} is not among the active lanes {b:#x}"),
             Cause::NotCooperative => write!(f, "a grid barrier needs a cooperative launch"),
+            Cause::NoSuchComparison => {
+                write!(f, "cmp is {}, not one of the CMP constants", a as i32)
+            }
+            Cause::NoSuchSignalOp => {
+                write!(f, "sig_op is {}, not SIGNAL_SET or SIGNAL_ADD", a as i32)
+            }
+            Cause::GlobalExit => write!(f, "a kernel ended the job with status {}", a as i32),
             Cause::StaleModule => write!(
                 f,
                 "the module was built for other kernel parameters, another rushmem than {}, or without the proxy that this job needs: rebuild it",
@@ -197,6 +214,11 @@ impl Record {
         unsafe { ((*record).ready.load(Ordering::Acquire) != 0).then(|| &*record) }
     }
 
+    /// What went wrong.
+    pub fn fault(&self) -> Fault {
+        self.fault
+    }
+
     /// The thread that faulted.
     pub fn position(&self) -> Position {
         self.position
@@ -209,7 +231,10 @@ impl Display for Record {
         if self.message.len > 0 {
             write!(f, ": {}", self.message)?;
         }
-        write!(f, " (at {}:{})", self.file, self.line)
+        if self.file.len > 0 {
+            write!(f, " (at {}:{})", self.file, self.line)?;
+        }
+        Ok(())
     }
 }
 

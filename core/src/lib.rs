@@ -52,6 +52,8 @@ mod element;
 mod error;
 pub mod fault;
 mod group;
+#[doc(hidden)]
+pub mod guest;
 mod lanes;
 mod lock;
 mod mask;

@@ -141,6 +141,24 @@ operations! {
 #[repr(C)]
 pub struct AnyReduction(Operation, Element);
 
+impl AnyReduction {
+    /// As a number, for other languages.
+    #[doc(hidden)]
+    pub const fn to_bits(self) -> u32 {
+        u32::from_ne_bytes([self.0 as u8, self.1 as u8, 0, 0])
+    }
+
+    /// # Safety
+    /// `bits` came from `to_bits`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn from_bits(bits: u32) -> Self {
+        let [operation, element, ..] = bits.to_ne_bytes();
+        // SAFETY: the caller's promise.
+        unsafe { core::mem::transmute([operation, element]) }
+    }
+}
+
 macro_rules! reductions {
     ($([$($element:ident $type:ty),*] $operations:tt)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, KernelArg)]

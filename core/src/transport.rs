@@ -304,7 +304,8 @@ pub struct Reply {
 }
 
 /// The kinds of atomic. A set is a swap without a reply, and an increment is an add.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, crate::KernelArg)]
+#[repr(u8)]
 pub enum AmoOp {
     /// Changes nothing.
     Fetch,

@@ -2,6 +2,7 @@
 
 use crate::arch::{self, Order};
 use crate::cpu::Point;
+use crate::proxy::stand_in;
 use crate::{Ctx, Group, KernelArg, Scalar, Sym};
 
 /// How a cell is compared with a value. The cell is on the left.
@@ -91,16 +92,25 @@ impl<G: Group> Ctx<'_, G> {
         let mut attempts = 0_u32;
         self.lane.keep_step(Point::Wait);
         while !done() {
+            self.lend_a_hand(attempts);
             self.lane.pause(attempts);
             attempts = attempts.saturating_add(1);
         }
         self.lane.keep_step(Point::Waited);
     }
 
+    #[inline(always)]
+    fn lend_a_hand(&self, attempts: u32) {
+        if !self.lane.is_host_thread() && !self.state.maps_all() {
+            stand_in::while_waiting(self.state.heap, attempts);
+        }
+    }
+
     /// Passes the outcome of a test on. The caller is likely to try again after a failure.
     #[inline(always)]
     pub(crate) fn poll(&self, success: bool) -> bool {
         if !success {
+            self.lend_a_hand(u32::MAX);
             self.lane.pause(0);
         }
         success

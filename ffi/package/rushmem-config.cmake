@@ -1,4 +1,5 @@
-# Defines the libraries rushmem::rushmem and rushmem::static, and the program rushmem::oshrun.
+# Defines the libraries rushmem::rushmem and rushmem::static, and the program rushmem::oshrun. A tree
+# with GPUs also has rushmem::cuda and rushmem::hip, for NVSHMEM's and rocSHMEM's interfaces.
 
 if(NOT TARGET rushmem::rushmem)
   get_filename_component(_rushmem_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
@@ -15,6 +16,8 @@ if(NOT TARGET rushmem::rushmem)
     IMPORTED_LOCATION "${_rushmem_prefix}/lib/librushmem.a"
     INTERFACE_INCLUDE_DIRECTORIES "${_rushmem_prefix}/include"
     INTERFACE_LINK_LIBRARIES "${_rushmem_system}")
+
+  include("${CMAKE_CURRENT_LIST_DIR}/rushmem-gpu.cmake" OPTIONAL)
 
   add_executable(rushmem::oshrun IMPORTED)
   set_target_properties(rushmem::oshrun PROPERTIES

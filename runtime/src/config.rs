@@ -30,6 +30,9 @@ pub struct Config {
     pub(crate) sim_lock_step: bool,
     pub(crate) sim_seed: u64,
     pub(crate) sim_staging: bool,
+    pub(crate) has_guests: bool,
+    /// The ordinal that the program has chosen.
+    pub(crate) gpu: Option<u32>,
 }
 
 impl Config {
@@ -45,6 +48,8 @@ impl Config {
             transport: Setting::TRANSPORT.read(overrides, str::parse)?,
             custom: None,
             statics: None,
+            has_guests: false,
+            gpu: None,
             operations: Setting::OPERATIONS.read(overrides, |text| {
                 match &*text.to_ascii_lowercase() {
                     "auto" => Ok(Operations::Auto),

@@ -7,12 +7,13 @@ use std::thread;
 use std::time::Duration;
 
 use rushmem_bootstrap::Method;
-use rushmem_core::device::Device;
-use rushmem_core::fault::{self, Position};
+use rushmem_core::device::{Device, Memory};
+use rushmem_core::fault::{self, Cause, Fault, Position, Record};
 use rushmem_ipc::Link;
 
 use crate::backends::simulated_thread;
 use crate::process::lock;
+use crate::relay::Pages;
 use crate::{Error, global_exit, stdio};
 
 /// A GPU cannot interrupt the host, so its fault record is read this often.
@@ -22,8 +23,9 @@ const FAULT_POLL: Duration = Duration::from_millis(10);
 /// gets this long to name the right one.
 const HUB_PATIENCE: Duration = Duration::from_secs(2);
 
-static LINK: OnceLock<&Link> = OnceLock::new();
+pub(crate) static LINK: OnceLock<&Link> = OnceLock::new();
 static DEVICE: Mutex<Option<Weak<dyn Device>>> = Mutex::new(None);
+static GUEST_RECORD: Mutex<Option<Pages>> = Mutex::new(None);
 
 pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
     LINK.get_or_init(|| link);
@@ -42,6 +44,17 @@ pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
                     .fault()
                     .inspect(|record| end(Some(record.position()), record));
             }
+            if let Some(pages) = &*lock(&GUEST_RECORD) {
+                // SAFETY: zeroed memory, which the lock keeps alive.
+                let record = unsafe { Record::completed(pages.address as *const Record) };
+                record.inspect(|record| match record.fault() {
+                    Fault {
+                        cause: Cause::GlobalExit,
+                        values,
+                    } => global_exit::exit_all(values[0] as i32),
+                    _ => end(Some(record.position()), record),
+                });
+            }
         }
     };
     let watcher = thread::Builder::new()
@@ -53,6 +66,18 @@ pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
 /// Watches `device` for faults from now on.
 pub(crate) fn watch(device: Option<&Arc<dyn Device>>) {
     *lock(&DEVICE) = device.map(Arc::downgrade);
+    *lock(&GUEST_RECORD) = None;
+}
+
+/// The address at which guests' kernels report faults, for as long as the device is watched.
+pub(crate) fn guest_record(memory: &Arc<dyn Memory>) -> Result<usize, Error> {
+    Ok(match &mut *lock(&GUEST_RECORD) {
+        Some(pages) => pages.address,
+        none => {
+            none.insert(Pages::new(memory, size_of::<Record>())?)
+                .address
+        }
+    })
 }
 
 /// Lets the hub end this PE for another's fault, which the transport has only felt.

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::process::lock;
-use crate::{Job, stdio};
+use crate::{Job, fatal, stdio};
 
 /// How long a PE tries to flush its streams.
 pub(crate) const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
@@ -15,12 +15,19 @@ impl Job {
     ///
     /// Each PE flushes C's streams and Rust's standard output. No exit handler or destructor runs.
     pub fn global_exit(&self, status: i32) -> ! {
-        stdio::flush_output();
-        // All that a process can pass on.
-        let status = status as u8;
-        self.0.link.ask_for_global_exit(status);
-        follow(status)
+        exit_all(status)
     }
+}
+
+/// [`Job::global_exit`] for a PE that has met the others, whether or not it has opened its device.
+pub fn exit_all(status: i32) -> ! {
+    stdio::flush_output();
+    // All that a process can pass on.
+    let status = status as u8;
+    fatal::LINK
+        .get()
+        .inspect(|link| link.ask_for_global_exit(status));
+    follow(status)
 }
 
 /// This PE's part in a global exit.

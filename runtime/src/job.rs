@@ -24,7 +24,7 @@ use crate::{Config, DeviceKind, Error, fatal};
 
 /// The job, and its handles that are not finalized. A job that failed stays here until the process
 /// ends, because taking it down could wait for good on a kernel that waits for a peer.
-static CURRENT: Mutex<Option<(Arc<Shared>, usize)>> = Mutex::new(None);
+pub(crate) static CURRENT: Mutex<Option<(Arc<Shared>, usize)>> = Mutex::new(None);
 
 /// This PE's handle to its job. Any thread may use it at any time; calls that all PEs make together
 /// must come in the same order on each.
@@ -94,6 +94,7 @@ impl Job {
         let link = process::link(config)?;
         let shared = Arc::new(link.agree("start", Shared::new(config, link))?);
         shared.allocator.start(&shared, config)?;
+        shared.allow_stand_ins()?;
         link.set_active(true)?;
         fatal::watch(Some(&shared.open.device));
         *current = Some((shared.clone(), 1));
@@ -189,7 +190,9 @@ impl Shared {
         let prepare = || {
             let choice = Choice::new(config, is_one_machine(link))?;
             let (index, pes) = link.place_on_machine();
-            let open = config.device.open(config, index, pes)?;
+            let open = config
+                .device
+                .open(config, config.gpu.unwrap_or(index), pes)?;
             let heaps = Arc::new(Heaps::new(open.memory.clone(), link)?);
             // Loaded now: later it could wait behind a kernel that spins, or break a capture.
             let loaded = Loaded::new(!choice.may_use_network());

@@ -32,6 +32,7 @@ mod dropped;
 mod error;
 mod fatal;
 mod global_exit;
+mod guests;
 mod host;
 mod host_device;
 mod job;
@@ -71,3 +72,5 @@ pub use statics::share_statics;
 pub use stream::{Graph, Stream};
 pub use transports::TransportKind;
 pub use unique_id::UniqueId;
+#[doc(hidden)]
+pub use {global_exit::exit_all, guests::Place};

@@ -76,7 +76,8 @@ impl Wiring {
                 kind => !kind.has_host_heap(),
             };
         let mapped = state(link, heaps, Some(heaps.window()));
-        let courier = is_staged.then(|| Courier::start(open, builtins, mapped, ipc.clone()));
+        let courier = is_staged
+            .then(|| Courier::start(open, builtins, mapped, ipc.clone(), config.has_guests));
         let courier = Staging(link.agree("start the courier", courier.transpose())?);
         let site = Site {
             link,
@@ -101,7 +102,13 @@ impl Wiring {
         let pes_here = link.place_on_machine().1;
         let proxy = (!state.maps_all() && open.kind != DeviceKind::Host).then(|| {
             let polite = site.cpus.are_crowded_by(2 * pes_here);
-            Proxy::start(&open.memory, transport.clone(), courier.0.clone(), polite)
+            Proxy::start(
+                &open.memory,
+                transport.clone(),
+                courier.0.clone(),
+                polite,
+                config.has_guests,
+            )
         });
         let proxy = proxy.transpose()?;
         let poll: Option<Box<Poll>> = match (&proxy, transport.clone()) {

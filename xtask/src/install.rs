@@ -9,7 +9,7 @@ use clap::Args;
 use rushmem_catalog::{exports, header};
 use xshell::{Shell, cmd};
 
-use crate::setup;
+use crate::{install_gpu, setup};
 
 const SONAME: &str = concat!("librushmem.so.", env!("CARGO_PKG_VERSION_MAJOR"));
 
@@ -23,15 +23,21 @@ pub(crate) struct Options {
     /// Where bin, include and lib go
     #[arg(long, value_name = "DIR", value_parser = |text: &str| path::absolute(text))]
     prefix: PathBuf,
-    /// Leave out the CUDA backend, which needs rust-src
+    /// Leave out GPUs, which need rust-src
     #[arg(long)]
-    no_cuda: bool,
-    /// Use the dev profile and leave out CUDA: quick to build, and slow to run
+    no_gpu: bool,
+    /// Use the dev profile and leave out GPUs: quick to build, and slow to run
     #[arg(long)]
     dev: bool,
     /// Build the whole workspace with every feature, as the checks do, to share their work
     #[arg(long, hide = true)]
     workspace: bool,
+}
+
+impl Options {
+    fn has_gpus(&self) -> bool {
+        self.workspace || !self.dev && !self.no_gpu
+    }
 }
 
 pub(crate) fn run(sh: &Shell, options: &Options) -> Result<()> {
@@ -51,6 +57,9 @@ pub(crate) fn run(sh: &Shell, options: &Options) -> Result<()> {
         sh.write_file(vacate(prefix, &format!("include/{name}"))?, text)?;
     }
     packaging(sh, prefix)?;
+    if options.has_gpus() {
+        install_gpu::run(sh, &built, prefix)?;
+    }
     eprintln!("xtask: installed in {}", prefix.display());
     Ok(())
 }
@@ -60,9 +69,9 @@ fn build(sh: &Shell, options: &Options) -> Result<PathBuf> {
     let mut selection = vec!["--package=rushmem-cli", "--package=rushmem-ffi"];
     if options.workspace {
         selection = vec!["--workspace", "--all-features"];
-    } else if !options.dev && !options.no_cuda {
-        setup::rust_source(sh).context("CUDA needs rust-src; --no-cuda does without")?;
-        selection.push("--features=cuda");
+    } else if options.has_gpus() {
+        setup::rust_source(sh).context("GPUs need rust-src; --no-gpu does without")?;
+        selection.extend(["--package=rushmem-gpu-ffi", "--features=cuda,hip"]);
     }
     let (profile, directory) = match options.dev {
         true => ("dev", "target/debug"),
@@ -101,14 +110,18 @@ fn libraries(sh: &Shell, archive: &Path, prefix: &Path) -> Result<()> {
     Ok(symlink(SONAME, vacate(prefix, "lib/librushmem.so")?)?)
 }
 
+/// A file of `ffi/package`, with its marks filled in.
+pub(crate) fn package_file(sh: &Shell, name: &str) -> Result<String> {
+    Ok((sh.read_file(format!("ffi/package/{name}"))?)
+        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
+        .replace("@SONAME@", SONAME)
+        .replace("@GPU_SONAME@", install_gpu::SONAME)
+        .replace("@SYSTEM_LIBRARIES@", &SYSTEM_LIBRARIES.join(" ")))
+}
+
 /// The compiler wrappers, and the files for pkg-config and CMake.
 fn packaging(sh: &Shell, prefix: &Path) -> Result<()> {
-    let template = |name: &str| -> Result<String> {
-        Ok((sh.read_file(format!("ffi/package/{name}"))?)
-            .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
-            .replace("@SONAME@", SONAME)
-            .replace("@SYSTEM_LIBRARIES@", &SYSTEM_LIBRARIES.join(" ")))
-    };
+    let template = |name: &str| package_file(sh, name);
     for (name, variable, compiler) in [
         ("oshcc", "RUSHMEM_CC", "cc"),
         ("oshc++", "RUSHMEM_CXX", "c++"),
@@ -136,7 +149,7 @@ fn packaging(sh: &Shell, prefix: &Path) -> Result<()> {
 }
 
 /// Makes room for a new file. An old one is removed, not overwritten, since it may be running.
-fn vacate(prefix: &Path, name: &str) -> Result<PathBuf> {
+pub(crate) fn vacate(prefix: &Path, name: &str) -> Result<PathBuf> {
     let path = prefix.join(name);
     let cleared = fs::create_dir_all(path.parent().unwrap_or(prefix)).and_then(|()| {
         path.symlink_metadata()

@@ -4,6 +4,9 @@ mod amd;
 mod bindings;
 mod gpu;
 mod install;
+mod install_gpu;
+mod programs;
+mod ptx;
 mod rocm;
 mod scope;
 mod setup;
@@ -26,7 +29,7 @@ enum Task {
     },
     /// Install the programs, the C library and its headers
     Install(install::Options),
-    /// Build the NVSHMEM, raw CUDA and Open MPI baselines into target/baselines
+    /// Build the baselines and the programs in CUDA and HIP C++ into target/baselines
     Baselines,
     /// Regenerate the bindings to C libraries from the installed headers
     Bindings,
@@ -40,7 +43,7 @@ enum Check {
     Gpu,
     /// Unit, integration and documentation tests
     Tests,
-    /// The baselines compile
+    /// The baselines and the programs in CUDA and HIP C++ compile and link
     Baselines,
 }
 
@@ -57,7 +60,7 @@ fn main() -> Result<()> {
     let checks = match &task {
         Task::Test { checks } if checks.is_empty() => Check::value_variants(),
         Task::Test { checks } => checks,
-        Task::Baselines => &[Check::Baselines],
+        Task::Baselines => return programs::build(sh, &setup::install_missing(sh)?, false),
         Task::Install(options) => return install::run(sh, options),
         Task::Bindings => return bindings::regenerate(sh),
     };
@@ -69,7 +72,7 @@ fn main() -> Result<()> {
             Check::Lint => lint(sh, tools),
             Check::Gpu => gpu::check(&sh.current_dir(), tools),
             Check::Tests => tests(sh),
-            Check::Baselines => baselines(sh, tools),
+            Check::Baselines => programs::build(sh, tools, true),
         }?;
         eprintln!("xtask: {check:?} passed in {:.0?}", start.elapsed());
     }
@@ -115,14 +118,4 @@ fn tests(sh: &Shell) -> Result<()> {
         "the ping-pong example printed {output:?}"
     );
     Ok(())
-}
-
-fn baselines(sh: &Shell, tools: &Tools) -> Result<()> {
-    let (cuda, nvshmem) = (tools.cuda(), tools.nvshmem());
-    let nvcc = format!("NVCC='{0}/bin/nvcc' '-L{0}/lib'", cuda.display());
-    Ok(cmd!(
-        sh,
-        "make --silent --jobs=2 --directory=benches/baselines {nvcc} NVSHMEM={nvshmem}"
-    )
-    .run()?)
 }

@@ -8,9 +8,12 @@ use xshell::{Shell, cmd};
 const REQUIREMENTS: &str = "xtask/requirements.txt";
 
 /// A program that the checks run, or that shows a library to be there, and its Debian package.
-const PROGRAMS: [(&str, &str); 14] = [
+const PROGRAMS: [(&str, &str); 17] = [
     ("g++", "g++"),
     ("clang", "clang"),
+    ("clang++-22", "clang-22"),
+    ("ld.lld-22", "lld-22"),
+    ("clang-offload-bundler-22", "clang-tools-22"),
     ("llvm-objdump-22", "llvm-22"),
     ("cmake", "cmake"),
     ("pkg-config", "pkgconf"),

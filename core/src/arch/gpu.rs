@@ -2,8 +2,9 @@
 
 use core::marker::PhantomData;
 use core::panic::Location;
-use core::ptr;
 
+#[cfg(feature = "guest")]
+use super::guest as kernel;
 use super::{Fence, Order, fence, fetch, store, target};
 use crate::LaneMask;
 use crate::cpu::{Host, Point, SimThread};
@@ -24,9 +25,19 @@ macro_rules! forward {
 }
 
 impl<'a> Lane<'a> {
+    pub(super) const CALLER: Self = Self(PhantomData);
+
+    #[inline(always)]
+    pub(crate) fn thread_index(self) -> u32 {
+        kernel::thread_index()
+    }
+
+    #[inline(always)]
+    pub(crate) fn workgroup_size(self) -> u32 {
+        kernel::workgroup_size()
+    }
+
     forward! {
-        thread_index() -> u32;
-        workgroup_size() -> u32;
         workgroup_index() -> u32;
         workgroup_count() -> u32;
         wave_size() -> u32;
@@ -92,9 +103,21 @@ impl<'a> Lane<'a> {
     pub(crate) fn share_time(self) {}
 }
 
-/// The address of the device's [`Record`], which the host stores here when it loads the module.
-#[unsafe(export_name = "rushmem_fault_record")]
-static mut FAULT_RECORD: usize = 0;
+/// A kernel that rushmem launches, which has one dimension.
+#[cfg(not(feature = "guest"))]
+mod kernel {
+    pub(super) use super::target::{thread_index, workgroup_size};
+
+    /// The address of the device's record, which the host stores here when it loads the module.
+    #[unsafe(export_name = "rushmem_fault_record")]
+    static mut FAULT_RECORD: usize = 0;
+
+    #[inline(always)]
+    pub(super) fn fault_record() -> usize {
+        // SAFETY: the host wrote the address before any kernel ran.
+        unsafe { (&raw const FAULT_RECORD).read_volatile() }
+    }
+}
 
 #[inline(always)]
 #[track_caller]
@@ -108,8 +131,7 @@ pub(crate) fn raise(cause: Cause, [a, b, c]: [u64; 3]) -> ! {
 #[cold]
 #[inline(never)]
 fn report(cause: Cause, a: u64, b: u64, c: u64, place: &Location) -> ! {
-    // SAFETY: the host wrote the address before any kernel ran.
-    let record = unsafe { ptr::read_volatile(&raw const FAULT_RECORD) } as *mut Record;
+    let record = kernel::fault_record() as *mut Record;
     if record.is_null() {
         target::trap();
     }
@@ -122,11 +144,14 @@ fn report(cause: Cause, a: u64, b: u64, c: u64, place: &Location) -> ! {
             (*record).fault = Fault { cause, values };
             (*record).position = Position {
                 workgroup: target::workgroup_index(),
-                thread: target::thread_index(),
+                thread: kernel::thread_index(),
             };
-            (*record).line = place.line();
-            (*record).file.set(place.file().as_bytes());
-            if cause == Cause::Panic {
+            // A guest's user has no use for a line of ours, and its module no room for text.
+            if !cfg!(feature = "guest") {
+                (*record).line = place.line();
+                (*record).file.set(place.file().as_bytes());
+            }
+            if !cfg!(feature = "guest") && cause == Cause::Panic {
                 (*record)
                     .message
                     .set(core::slice::from_raw_parts(a as *const u8, b as usize));
@@ -147,7 +172,10 @@ fn report(cause: Cause, a: u64, b: u64, c: u64, place: &Location) -> ! {
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
     // Formatting would cost every kernel registers and stack, so only fixed messages get through.
-    let message = info.message().as_str().unwrap_or("");
+    let message = match cfg!(feature = "guest") {
+        true => report(Cause::Panic, 0, 0, 0, Location::caller()),
+        false => info.message().as_str().unwrap_or(""),
+    };
     let place = info.location().unwrap_or(Location::caller());
     report(
         Cause::Panic,
@@ -183,7 +211,7 @@ macro_rules! __gpu_entry {
 }
 
 pub(crate) mod exported {
-    use super::{Cause, Lane, PhantomData, raise};
+    use super::{Cause, Lane, raise};
     use crate::Ctx;
     use crate::device::{Arguments, Parameters};
 
@@ -204,7 +232,7 @@ pub(crate) mod exported {
         if parameters.signature ^ signature > u32::from(crate::arch::MAY_USE_NETWORK) {
             raise(Cause::StaleModule, [0; 3]);
         }
-        let ctx = Ctx::new(parameters.state, Lane(PhantomData));
+        let ctx = Ctx::new(parameters.state, Lane::CALLER);
         (ctx, parameters.arguments)
     }
 }

@@ -25,6 +25,11 @@ mod memory;
 
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 mod gpu;
+#[cfg(all(
+    feature = "guest",
+    any(target_arch = "nvptx64", target_arch = "amdgpu")
+))]
+pub(crate) mod guest;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 use gpu as family;
 #[cfg(not(any(target_arch = "nvptx64", target_arch = "amdgpu")))]
@@ -62,6 +67,16 @@ pub(crate) const CONSTANT_MASKS_ARE_FASTER: bool = cfg!(target_arch = "nvptx64")
 pub(crate) fn finish_reads() {
     if !IS_GPU {
         core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
+    }
+}
+
+/// Reads all of an argument that came on the stack now, and not piece by piece after each fence.
+#[inline(always)]
+pub(crate) fn in_registers<T: Copy>(argument: &T) -> T {
+    match IS_GPU {
+        // SAFETY: a reference is valid for reads.
+        true => unsafe { core::ptr::read_volatile(argument) },
+        false => *argument,
     }
 }
 

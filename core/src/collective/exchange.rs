@@ -4,6 +4,7 @@ use bytemuck::Pod;
 
 use super::mailbox::Mailing;
 use super::{equal_part, require_apart};
+use crate::arch::in_registers;
 use crate::chunk::{CHUNK, Chunk};
 use crate::rma::{Local, require_room};
 use crate::{Ctx, Group, Strides, SymSlice, Team};
@@ -220,18 +221,19 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(never)]
     #[track_caller]
     fn exchange_directly(&self, team: Team, plan: Plan) {
-        let ctx = self.thread().within(team);
-        self.between_barriers(team, || {
+        let (all, team, plan) = (in_registers(self), in_registers(&team), in_registers(&plan));
+        let ctx = all.thread().within(team);
+        all.between_inlined_barriers(team, || {
             // Each PE starts with another, which spreads the reads.
             for sender in (0..team.size).map(|distance| team.ahead(distance)) {
                 let (dest, source) = (plan.dest_for(sender), plan.source_for(sender, team.rank));
                 if plan.delivers(sender, team.rank)
                     && (sender != team.rank || dest.offset() != source.offset())
                 {
-                    let to = self.state.heap + dest.offset();
+                    let to = all.state.heap + dest.offset();
                     if let Some(from) = ctx.route(source.offset(), sender).address() {
                         // SAFETY: parts of two mapped heaps, of the same length.
-                        unsafe { self.copy(to, from, plan.bytes) };
+                        unsafe { all.copy(to, from, plan.bytes) };
                     }
                 }
             }

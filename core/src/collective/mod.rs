@@ -51,6 +51,16 @@ impl<G: Group> Ctx<'_, G> {
         self.barrier_out_of_line(team, true);
     }
 
+    /// The same for a mapped team, with no call. A GPU's fence empties the cache that holds the
+    /// stack, so whatever a call takes from there afterwards costs as much as a hop.
+    #[inline(always)]
+    #[track_caller]
+    fn between_inlined_barriers(&self, team: Team, work: impl FnOnce()) {
+        self.sync(team);
+        work();
+        self.barrier(team);
+    }
+
     /// A sync, or if it `completes` a barrier. Collectives have many, and share one copy.
     #[inline(always)]
     #[track_caller]

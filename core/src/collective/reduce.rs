@@ -11,6 +11,7 @@ use bytemuck::Pod;
 
 use super::mailbox::Mailing;
 use super::{equal_part, require_apart, tiles};
+use crate::arch::in_registers;
 use crate::chunk::{CHUNK, Chunk};
 use crate::copy::Turn;
 use crate::fault::{Cause, require};
@@ -210,14 +211,15 @@ impl<G: Group> Ctx<'_, G> {
         dest: SymSlice<u8>,
         own: SymSlice<u8>,
     ) {
+        let (all, fold) = (in_registers(self), in_registers(fold));
         let (team, mine) = (fold.team, fold.keep.own_slice(fold.team, dest.len()));
         let (ctx, dest, source) = (
-            self.thread().within(team),
+            all.thread().within(team),
             dest.slice(mine.clone()),
             own.slice(mine),
         );
-        self.between_barriers(team, || {
-            fold.in_mapped_heaps(&ctx, self.turn(), dest, source)
+        all.between_inlined_barriers(team, || {
+            fold.in_mapped_heaps(&ctx, all.turn(), dest, source)
         });
     }
 }
@@ -245,6 +247,7 @@ unsafe fn accumulate<T: Pod>(
     }
 }
 
+#[derive(Clone, Copy)]
 struct Fold<T, R> {
     team: Team,
     keep: Keep,
@@ -296,22 +299,22 @@ impl<T: Pod, R: Reduction<T>> Fold<T, R> {
     #[inline(never)]
     #[track_caller]
     fn in_mapped_heaps(&self, ctx: &Ctx, turn: Turn, dest: SymSlice<u8>, source: SymSlice<u8>) {
-        let ctx = *ctx;
-        if ctx.lane.is_host_thread() && matches!(self.keep, Keep::Total | Keep::OwnTotal) {
-            let receivers = if self.keep == Keep::Total {
-                self.team.size
+        let (ctx, fold) = (in_registers(ctx), in_registers(self));
+        if ctx.lane.is_host_thread() && matches!(fold.keep, Keep::Total | Keep::OwnTotal) {
+            let receivers = if fold.keep == Keep::Total {
+                fold.team.size
             } else {
                 1
             };
             // SAFETY: the heaps are mapped, and `fold` keeps the promise that `combine` needs.
             return unsafe {
-                let combine = |total, value, bytes| tiles::combine(self.op, total, value, bytes);
-                tiles::fold(&ctx, (self.team, receivers), (dest, source), &combine)
+                let combine = |total, value, bytes| tiles::combine(fold.op, total, value, bytes);
+                tiles::fold(&ctx, (fold.team, receivers), (dest, source), &combine)
             };
         }
         let heap_of = |rank| ctx.route(0, rank).address().unwrap_or(ctx.state.heap);
         let (to, from, combine) = (dest.offset(), source.offset(), |a, b| {
-            self.op.combine_chunks(a, b)
+            fold.op.combine_chunks(a, b)
         });
         let whole = if (to | from).is_multiple_of(CHUNK) {
             dest.len() / CHUNK
@@ -324,12 +327,12 @@ impl<T: Pod, R: Reduction<T>> Fold<T, R> {
         unsafe {
             let load = |heap: usize, i| ((heap + from) as *const Chunk).add(i).read();
             let store = |heap: usize, i, value| ((heap + to) as *mut Chunk).add(i).write(value);
-            self.run::<_, 4>((turn, whole), Chunk::ZERO, heap_of, load, store, combine);
+            fold.run::<_, 4>((turn, whole), Chunk::ZERO, heap_of, load, store, combine);
             let load = |heap: usize, i| Chunk::read(heap + from + (whole + i) * CHUNK, size(i));
             let store = |heap: usize, i, value: Chunk| {
                 value.write(heap + to + (whole + i) * CHUNK, size(i))
             };
-            self.run::<_, 1>(
+            fold.run::<_, 1>(
                 (turn, rest.div_ceil(CHUNK)),
                 Chunk::ZERO,
                 heap_of,

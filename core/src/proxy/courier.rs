@@ -4,9 +4,12 @@
 //! ends would block whatever waits for the whole device, and one that starts late may find the
 //! device full of threads that wait for it. So it starts before any other kernel of the job, stays
 //! while one runs, and otherwise leaves soon.
+//!
+//! In a job with [guests](crate::guest) it comes when it is wanted and finds room, and stays while
+//! kernels send requests or wait. At other times threads that wait [`stand_in`].
 
 use super::request::Packed;
-use super::{Action, Bus, Memory, Request, Ring};
+use super::{Action, Bus, Memory, Request, Ring, stand_in};
 use crate::arch::{self, Fence, Lane, Order};
 use crate::control::THREADS_ENDED;
 use crate::copy::copy_shared;
@@ -96,12 +99,14 @@ pub unsafe fn run(shmem: &Ctx, orders: Orders) {
             .workgroup_memory()
             .slice(MOST_THREADS as usize * size_of::<Packed>() / 4..),
     };
-    let (mut next, mut count, mut idle_rounds) = (courier.ring.freed(), 0, 0_u32);
     // The last thread keeps the watch, beside the first wave's look at the ring.
     let (keeps_watch, mut watch) = (me == all.size() - 1, Watch::new(shmem, orders));
     if keeps_watch {
+        stand_in::relieve(shmem);
         watch.set_running(1);
     }
+    all.sync_threads();
+    let (mut next, mut count, mut idle_rounds) = (courier.ring.freed(), 0, 0_u32);
     loop {
         for _ in 0..ROUNDS_PER_WATCH {
             // A narrow look comes back sooner.
@@ -136,8 +141,11 @@ pub unsafe fn run(shmem: &Ctx, orders: Orders) {
             }
         }
         if all.sync_any(keeps_watch && watch.is_time_to_leave()) {
-            return;
+            break;
         }
+    }
+    if keeps_watch {
+        stand_in::hand_back(shmem);
     }
 }
 
@@ -208,19 +216,8 @@ impl Courier<'_> {
 
     #[inline(always)]
     unsafe fn apply_word(&self, ticket: u64, request: Request) {
-        let place = self.locate(request);
         // SAFETY: the caller's promise.
-        unsafe {
-            match request.action {
-                Action::Atomic(op) if request.wants_reply => {
-                    let old = arch::fetch(place, request.amo(op), Order::Acquire);
-                    arch::store(self.ring.slot(ticket), 8, old);
-                }
-                Action::Atomic(op) => arch::update(place, request.amo(op)),
-                Action::PutWord => arch::store(place, request.bytes, request.value),
-                _ => {}
-            }
-        }
+        unsafe { stand_in::apply_word(request, self.locate(request), self.ring.slot(ticket)) }
     }
 
     /// The waves take the requests in turn.
@@ -255,6 +252,8 @@ struct Watch<'a> {
     shmem: Ctx<'a>,
     orders: Orders,
     announced: u64,
+    /// The requests that this PE's kernels had sent.
+    sent: u64,
     /// When a kernel was last announced or seen unfinished.
     last_needed: u64,
 }
@@ -266,8 +265,17 @@ impl<'a> Watch<'a> {
             shmem: *shmem,
             orders,
             announced: 0,
+            sent: Self::sent(shmem),
             last_needed: shmem.clock(),
         }
+    }
+
+    #[inline(always)]
+    fn sent(shmem: &Ctx) -> u64 {
+        // SAFETY: this PE's heap.
+        unsafe { super::tickets_taken(shmem.state.heap) }
+            .iter()
+            .sum()
     }
 
     #[inline(always)]
@@ -295,8 +303,10 @@ impl<'a> Watch<'a> {
         let (announced, queued) = (self.read(Notice::Announced), self.read(Notice::Queued));
         let threads = self.read(Notice::Threads);
         let ended = self.shmem.read_own(THREADS_ENDED, Order::Relaxed);
-        if announced != self.announced || ended < threads {
-            (self.announced, self.last_needed) = (announced, now);
+        let sent = Self::sent(&self.shmem);
+        let is_in_use = stand_in::has_waited(&self.shmem) || sent != self.sent;
+        if announced != self.announced || ended < threads || is_in_use {
+            (self.announced, self.sent, self.last_needed) = (announced, sent, now);
             return false;
         }
         if queued < announced && !waited(LAUNCH_MILLISECONDS) {

@@ -9,6 +9,7 @@ pub mod courier;
 mod request;
 mod ring;
 mod sender;
+pub mod stand_in;
 
 pub use request::{Action, Request};
 pub use ring::{Bus, Memory, Receiver, Ring, SLOT_BYTES, Tickets};

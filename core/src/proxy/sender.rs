@@ -5,7 +5,7 @@
 //! full ring cannot deadlock, even where lanes run in lock-step.
 
 use super::request::Packed;
-use super::{Action, Bus, Memory, RINGS, Request, Ring, SLOT_BYTES, Tickets};
+use super::{Action, Bus, Memory, RINGS, Request, Ring, SLOT_BYTES, Tickets, stand_in};
 use crate::arch::Lane;
 use crate::chunk::Chunk;
 use crate::control::ring_tickets_offset;
@@ -158,12 +158,24 @@ impl Rings<'_> {
         }
     }
 
+    #[inline(always)]
+    fn pause(self, attempts: u32) {
+        stand_in::while_waiting(self.heap, attempts);
+        self.lane.pause(attempts);
+    }
+
+    #[inline(always)]
+    fn back_off(self, attempts: u32) {
+        stand_in::while_waiting(self.heap, attempts);
+        self.lane.back_off(attempts);
+    }
+
     /// A ticket that owns its slot. One atomic serves all lanes that ask together.
     #[inline(always)]
     fn take(self, tickets: Tickets) -> u64 {
         let lanes = Lanes::active(self.lane, 0);
         let count = lanes.mask.count().into();
-        let first = lanes.once(|| tickets.take(count, |attempts| self.lane.pause(attempts)));
+        let first = lanes.once(|| tickets.take(count, |attempts| self.pause(attempts)));
         lanes.actors(first, 8) + u64::from(lanes.below().count())
     }
 
@@ -175,7 +187,7 @@ impl Rings<'_> {
                 self.lane.keep_step(Point::Call);
                 return value;
             }
-            self.lane.back_off(attempts);
+            self.back_off(attempts);
             attempts = attempts.saturating_add(1);
         }
     }
@@ -207,7 +219,7 @@ fn drain_others(rings: Rings) {
     for index in LaneMask(busy.into()).lanes() {
         let tickets = rings.ring(index as usize).1;
         tickets.await_freed(tickets.counts().0, u64::MAX, |attempts| {
-            rings.lane.back_off(attempts)
+            rings.back_off(attempts)
         });
         rings.lane.keep_step(Point::Call);
     }

@@ -45,7 +45,7 @@ pub struct Routine {
 
 impl Parameter {
     /// Takes the name off the end of a C declaration.
-    fn parse(declaration: &str) -> Self {
+    pub(crate) fn parse(declaration: &str) -> Self {
         let c_type =
             declaration.trim_end_matches(|c: char| c.is_alphanumeric() || "_#".contains(c));
         Self {

@@ -1,15 +1,24 @@
 //! The headers, from their templates in `include`.
 
 use crate::constants::{CONSTANTS, HANDLES, VENDOR_STRING};
-use crate::{Family, families, overloads};
+use crate::{Family, families, gpu, overloads};
 
 /// Fills in the `@MARKS@` of a header's template.
 pub fn fill(template: &str) -> String {
     type Part = fn() -> String;
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); 10] = [
         ("@CONSTANTS@", constants),
         ("@ROUTINES@", || declarations("")),
         ("@PROFILED_ROUTINES@", || declarations("p")),
+        ("@NVSHMEM_CONSTANTS@", || {
+            gpu_constants(|name, value| format!("#define NVSHMEM_{name} {value}\n"))
+        }),
+        ("@REDUCTION_NUMBERS@", gpu::reduction_numbers),
+        ("@NVSHMEM_ROUTINES@", gpu::nvshmem),
+        ("@ROCSHMEM_CONSTANTS@", || {
+            gpu_constants(|name, value| format!("constexpr auto ROCSHMEM_{name} = {value};\n"))
+        }),
+        ("@ROCSHMEM_ROUTINES@", gpu::rocshmem),
         ("@GENERICS@", overloads::c11),
         ("@OVERLOADS@", overloads::cxx),
     ];
@@ -37,6 +46,14 @@ fn constants() -> String {
         .chain(integers)
         .chain(handles)
         .collect()
+}
+
+/// Those that the libraries for GPUs have too.
+fn gpu_constants(define: fn(&str, String) -> String) -> String {
+    let kinds = ["MAX_NAME_LEN", "THREAD_", "TEAM_", "SIGNAL_", "CMP_"];
+    let shared = (CONSTANTS.iter()).filter(|it| kinds.iter().any(|kind| it.0.starts_with(kind)));
+    let defines = shared.map(|(name, value, _)| define(name, value.to_string()));
+    defines.collect::<String>() + &define("VENDOR_STRING", format!("{VENDOR_STRING:?}"))
 }
 
 fn declarations(prefix: &str) -> String {

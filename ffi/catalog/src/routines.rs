@@ -163,7 +163,7 @@ fn transfers() -> Vec<Family> {
 }
 
 /// An atomic's name, its parameters before the PE, whether it fetches, its types, and its old name.
-type Atomic = (
+pub(crate) type Atomic = (
     &'static str,
     &'static str,
     bool,
@@ -174,7 +174,7 @@ type Atomic = (
 const OPERAND: &str = "T *dest, T value";
 
 #[rustfmt::skip]
-const ATOMICS: [Atomic; 14] = [
+pub(crate) const ATOMICS: [Atomic; 14] = [
     ("fetch", "const T *source", true, EXTENDED_AMO, Some("fetch")),
     ("set", OPERAND, false, EXTENDED_AMO, Some("set")),
     ("swap", OPERAND, true, EXTENDED_AMO, Some("swap")),
@@ -253,7 +253,7 @@ const EXCHANGES: [(&str, &str); 5] = [
 ];
 
 /// Each reduction's name in C and in Rust, and its types on teams and on active sets.
-const REDUCTIONS: [(&str, &str, Table, Table); 7] = [
+pub(crate) const REDUCTIONS: [(&str, &str, Table, Table); 7] = [
     ("and", "And", BITWISE_REDUCE, OLD_INTEGER),
     ("or", "Or", BITWISE_REDUCE, OLD_INTEGER),
     ("xor", "Xor", BITWISE_REDUCE, OLD_INTEGER),

@@ -59,6 +59,8 @@ types! {
     PTRDIFF: "ptrdiff", "ptrdiff_t" = "long", "i64";
     COMPLEX_FLOAT: "complexf", "float _Complex", "Complex<f32>";
     COMPLEX_DOUBLE: "complexd", "double _Complex", "Complex<f64>";
+    HALF: "half", "__half", "f16";
+    BFLOAT16: "bfloat16", "__nv_bfloat16", "bf16";
     MEM: "mem", "void", "u8";
     BITS8: "8", "void", "u8";
     BITS16: "16", "void", "u16";
@@ -105,6 +107,9 @@ pub const ARITHMETIC_REDUCE: Table = &[
     INDICES,
     COMPLEX,
 ];
+
+/// What NVSHMEM adds to transfers, collectives and the reductions of numbers.
+pub const HALVES: Table = &[&[HALF, BFLOAT16]];
 
 /// The old waits, and bitwise reductions on active sets.
 pub const OLD_INTEGER: Table = &[&[SHORT], SIGNED];

@@ -6,7 +6,7 @@ use rushmem_tests::run;
 use crate::tree::{SCRATCH, STRICT, succeed, tool};
 
 /// In the order of [`Hosts::launchers`].
-const MPIS: [&str; 2] = ["openmpi", "mpich"];
+pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 
 /// Builds `with_mpi.c`, whose comment explains the steps, and runs it in every way.
 fn works_with(mpi: usize) {

@@ -11,3 +11,4 @@ pub mod collective;
 pub mod courier;
 pub mod point_to_point;
 pub mod teams;
+pub mod words;

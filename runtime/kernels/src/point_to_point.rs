@@ -108,11 +108,19 @@ macro_rules! waits {
             }
         })*
 
-        /// Runs as one workgroup.
+        /// Runs as one workgroup. Unless they are empty, `values` has a value for each cell, and
+        /// `skipped` says which cells to leave out.
         #[kernel]
-        pub fn rushmem_wait(shmem: Ctx, awaited: Awaited, cmp: Cmp) {
+        pub fn rushmem_wait(shmem: Ctx, awaited: Awaited, cmp: Cmp, values: Cells<u8>, skipped: Cells<i32>) {
+            let is_skipped = |i| i < skipped.len() && skipped.get(i) != 0;
             match awaited {
-                $(Awaited::$variant(cells, value) => shmem.workgroup().wait_all(Watch::new(cells, cmp, value)),)*
+                $(Awaited::$variant(cells, common) => {
+                    let (start, len) = (values.as_ptr().cast::<$type>(), values.len() / size_of::<$type>());
+                    // SAFETY: the same memory, which the host has from a pointer to this type.
+                    let values = unsafe { Cells::from_raw_parts(start, len) };
+                    let value = |i| if i < len { values.get(i) } else { common };
+                    shmem.workgroup().wait_all(Watch::vector(cells, cmp, value).skipping(is_skipped));
+                })*
             }
         }
     };

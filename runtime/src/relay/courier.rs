@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use rushmem_core::BackendError;
 use rushmem_core::device::{Device, Launch, ModuleId, Shape, State, StreamId};
-use rushmem_core::proxy;
 use rushmem_core::proxy::courier::{Inbox, MOST_THREADS, Notice, Orders, WORKGROUP_MEMORY};
+use rushmem_core::proxy::{self, stand_in};
 use rushmem_core::transport::Transport;
 use rushmem_stream_kernels::courier::rushmem_courier;
 
@@ -33,6 +33,7 @@ pub(crate) struct Courier {
     thread: Mutex<Option<JoinHandle<()>>>,
     launcher: OnceLock<Thread>,
     proxy: OnceLock<Thread>,
+    stand_in_orders: Option<[usize; 3]>,
     pages: Pages,
 }
 
@@ -43,6 +44,7 @@ impl Courier {
         module: ModuleId,
         state: State,
         idle: Arc<dyn Transport>,
+        has_guests: bool,
     ) -> Result<Arc<Self>, Error> {
         let pages = Pages::new(&open.memory, NOTICE_PAGE + Inbox::BYTES)?;
         let courier = Arc::new(Self {
@@ -54,6 +56,8 @@ impl Courier {
             thread: Mutex::default(),
             launcher: OnceLock::new(),
             proxy: OnceLock::new(),
+            stand_in_orders: has_guests
+                .then(|| stand_in::orders(pages.address + NOTICE_PAGE, &state)),
             pages,
         });
         let (device, own) = (open.device.clone(), courier.clone());
@@ -70,6 +74,11 @@ impl Courier {
         courier.launcher.get_or_init(|| thread.thread().clone());
         *lock(&courier.thread) = Some(thread);
         Ok(courier)
+    }
+
+    /// What lets kernels stand in for it, if the job has guests.
+    pub(crate) fn stand_in_orders(&self) -> Option<[usize; 3]> {
+        self.stand_in_orders
     }
 
     /// Has `thread` woken whenever the kernel starts.
@@ -119,7 +128,7 @@ impl Courier {
         lock(&self.thread).take().map(JoinHandle::join);
     }
 
-    fn want(&self) {
+    pub(crate) fn want(&self) {
         if !self.wanted.swap(true, Ordering::SeqCst) {
             self.launcher.get().map(Thread::unpark);
         }

@@ -17,6 +17,7 @@ use rushmem_core::transport::Transport;
 
 pub(crate) use self::courier::Courier;
 pub(crate) use self::inbox::Inbox;
+pub(crate) use self::pages::Pages;
 use self::rings::Rings;
 use crate::process::lock;
 use crate::{Error, fatal};
@@ -43,11 +44,13 @@ struct Service {
 impl Proxy {
     /// The thread spins while a `courier` runs, and so while kernels do. Without one it only helps
     /// out: a simulated kernel serves the rings whenever it waits. It is `polite` if cores are few.
+    /// If the job `has_guests`, a kernel may run at any time.
     pub(crate) fn start(
         memory: &Arc<dyn Memory>,
         transport: Arc<dyn Transport>,
         courier: Option<Arc<Courier>>,
         polite: bool,
+        has_guests: bool,
     ) -> Result<Self, Error> {
         let rings = Rings::new(memory, transport.clone())?;
         let address = rings.address();
@@ -64,7 +67,7 @@ impl Proxy {
             courier
                 .iter()
                 .for_each(|courier| courier.wakes(thread::current()));
-            fatal::unless_served(served.serve(courier.as_deref(), spins));
+            fatal::unless_served(served.serve(courier.as_deref(), spins, has_guests));
         };
         let thread = thread::Builder::new().name("rushmem proxy".to_owned());
         Ok(Self {
@@ -137,10 +140,16 @@ impl Service {
         self.transport.progress().map(|()| found)
     }
 
-    fn serve(&self, courier: Option<&Courier>, spins: u32) -> Result<(), BackendError> {
+    fn serve(
+        &self,
+        courier: Option<&Courier>,
+        spins: u32,
+        has_guests: bool,
+    ) -> Result<(), BackendError> {
         let mut empty_rounds = u32::MAX;
         while !self.stopped.load(Ordering::Relaxed) {
-            let found = if courier.is_some_and(|it| it.is_running() || empty_rounds < spins) {
+            let is_needed = |it: &Courier| has_guests || it.is_running() || empty_rounds < spins;
+            let found = if courier.is_some_and(is_needed) {
                 if empty_rounds >= spins {
                     thread::yield_now();
                 }

@@ -6,14 +6,14 @@ use rushmem_core::BackendError;
 use rushmem_core::device::Memory;
 
 /// Zeroed pages, at one address for the host and the device.
-pub(super) struct Pages {
+pub(crate) struct Pages {
     memory: Arc<dyn Memory>,
-    pub(super) address: usize,
+    pub(crate) address: usize,
     bytes: usize,
 }
 
 impl Pages {
-    pub(super) fn new(memory: &Arc<dyn Memory>, bytes: usize) -> Result<Self, BackendError> {
+    pub(crate) fn new(memory: &Arc<dyn Memory>, bytes: usize) -> Result<Self, BackendError> {
         Ok(Self {
             address: memory.allocate_on_host(bytes)?,
             memory: memory.clone(),

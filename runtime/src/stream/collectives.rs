@@ -105,7 +105,7 @@ impl Stream<'_> {
         )
     }
 
-    fn collective<T: Pod>(
+    pub(super) fn collective<T: Pod>(
         &self,
         kind: Kind,
         team: Team,

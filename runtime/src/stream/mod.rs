@@ -1,6 +1,7 @@
 //! Queues of work for the device.
 
 mod collectives;
+mod for_guests;
 mod graph;
 mod operations;
 mod pool;
@@ -41,6 +42,8 @@ enum Mode<'a> {
     Blocking,
     /// The one handle to a stream that was created.
     Owner,
+    /// Queues on a stream of the program's, with the grid barrier of one of ours.
+    Foreign(StreamId),
     /// With the launches so far, and whether the device records them by itself.
     Capturing(&'a Mutex<Vec<graph::Recorded>>, bool),
 }
@@ -73,7 +76,10 @@ impl Job {
 impl<'job> Stream<'job> {
     /// The device's handle, such as a `CUstream`, for other libraries.
     pub fn id(&self) -> StreamId {
-        self.job.streams.id(self.index)
+        match self.mode {
+            Mode::Foreign(id) => id,
+            _ => self.job.streams.id(self.index),
+        }
     }
 
     /// Queues a kernel of `module`. A shape that the device cannot run is an error.
@@ -178,7 +184,7 @@ impl<'job> Stream<'job> {
             let asks = |graphs: &dyn Graphs| unsafe { graphs.is_capturing(self.id()) };
             device.graphs().is_some_and(asks)
         };
-        let has_courier = self.job.wiring.courier.0.is_some();
+        let has_courier = self.job.escort().is_some();
         let runs_now = !(has_courier && is_recorded());
         // Nobody will say when another library's graph is launched.
         let is_known = runs_now || matches!(self.mode, Mode::Capturing(..));
@@ -209,9 +215,10 @@ impl<'job> Stream<'job> {
         queue: impl FnOnce() -> Result<(), BackendError>,
     ) -> Result<(), BackendError> {
         let (wiring, open) = (&self.job.wiring, &self.job.open);
-        match &wiring.courier.0 {
-            Some(courier) => courier.escort(threads, queue),
-            None => queue(),
+        match (self.job.escort(), &wiring.courier.0) {
+            (Some(courier), _) => courier.escort(threads, queue),
+            (None, Some(courier)) => queue().map(|()| courier.want()),
+            (None, None) => queue(),
         }?;
         match &wiring.proxy {
             // The kernel has ended, and a host thread's next quiet must cover it.

@@ -5,7 +5,7 @@ use rushmem_core::proxy::RINGS;
 use rushmem_core::{Cells, Cmp, Dest, Signal, Source, Strides, Sym, SymSlice, Workgroup};
 use rushmem_stream_kernels::point_to_point::{
     Awaitable, Transfer, rushmem_put_signal, rushmem_quiet, rushmem_transfer,
-    rushmem_transfer_strided, rushmem_wait,
+    rushmem_transfer_strided,
 };
 
 use super::{ONE_THREAD, Stream};
@@ -112,10 +112,7 @@ impl Stream<'_> {
         cmp: Cmp,
         value: T,
     ) -> Result<(), Error> {
-        self.builtin(
-            self.shape_for(0),
-            rushmem_wait(T::awaited(cells, value), cmp),
-        )
+        self.wait_each(cells, cmp, (value, nothing()), nothing())
     }
 
     /// Completes what the stream's earlier kernels issued on the default context.
@@ -192,6 +189,11 @@ impl Stream<'_> {
         );
         self.builtin(shape, rushmem_transfer_strided(ends.0, strides))
     }
+}
+
+fn nothing<T: Pod>() -> Cells<'static, T> {
+    // SAFETY: there are no elements.
+    unsafe { Cells::from_raw_parts(std::ptr::dangling_mut(), 0) }
 }
 
 /// A transfer whose lengths are not checked yet.

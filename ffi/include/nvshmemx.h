@@ -1,0 +1,3 @@
+/* NVSHMEM's extensions, which nvshmem.h declares too. */
+
+#include "nvshmem.h"
