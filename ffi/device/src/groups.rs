@@ -36,35 +36,73 @@ macro_rules! for_groups {
         [put _ $group](dest: usize, source: usize, count: usize, size: usize, pe: u32) {
             let bytes = count.saturating_mul(size);
             // SAFETY: the caller's buffer.
-            ctx().$group().put(symmetric(dest, bytes), unsafe { local(source, bytes) }, pe);
+            ctx()
+                .$group()
+                .put(symmetric(dest, bytes), unsafe { local(source, bytes) }, pe);
         }
 
         [get _ $group](dest: usize, source: usize, count: usize, size: usize, pe: u32) {
             let bytes = count.saturating_mul(size);
             // SAFETY: the caller's buffer.
-            ctx().$group().get(unsafe { local(dest, bytes) }, symmetric(source, bytes), pe);
+            ctx()
+                .$group()
+                .get(unsafe { local(dest, bytes) }, symmetric(source, bytes), pe);
         }
 
         [put_signal _ $group](
-            dest: usize, source: usize, count: usize, size: usize,
-            cell: usize, value: u64, op: u32, pe: u32
+            dest: usize,
+            source: usize,
+            count: usize,
+            size: usize,
+            cell: usize,
+            value: u64,
+            op: u32,
+            pe: u32,
         ) {
             let (bytes, signal) = (count.saturating_mul(size), checked(signal(op, value)));
             // SAFETY: the caller's buffer.
             let source = unsafe { local(source, bytes) };
-            ctx().$group().put_signal(symmetric(dest, bytes), source, element(cell), signal, pe);
+            ctx()
+                .$group()
+                .put_signal(symmetric(dest, bytes), source, element(cell), signal, pe);
         }
 
-        [iput _ $group](dest: usize, source: usize, dst: isize, sst: isize, count: usize, size: usize, pe: u32) {
+        [iput _ $group](
+            dest: usize,
+            source: usize,
+            dst: isize,
+            sst: isize,
+            count: usize,
+            size: usize,
+            pe: u32,
+        ) {
             let (strides, to, from) = checked(strides((dst, sst), size, count));
             // SAFETY: the caller's buffer.
-            ctx().$group().put_strided(symmetric(dest, to), unsafe { local(source, from) }, strides, pe);
+            ctx().$group().put_strided(
+                symmetric(dest, to),
+                unsafe { local(source, from) },
+                strides,
+                pe,
+            );
         }
 
-        [iget _ $group](dest: usize, source: usize, dst: isize, sst: isize, count: usize, size: usize, pe: u32) {
+        [iget _ $group](
+            dest: usize,
+            source: usize,
+            dst: isize,
+            sst: isize,
+            count: usize,
+            size: usize,
+            pe: u32,
+        ) {
             let (strides, to, from) = checked(strides((dst, sst), size, count));
             // SAFETY: the caller's buffer.
-            ctx().$group().get_strided(unsafe { local(dest, to) }, symmetric(source, from), strides, pe);
+            ctx().$group().get_strided(
+                unsafe { local(dest, to) },
+                symmetric(source, from),
+                strides,
+                pe,
+            );
         }
 
         [signal_fetch _ $group](cell: usize) -> u64 {
@@ -79,34 +117,77 @@ macro_rules! for_groups {
             ctx().$group().sync(team(handle));
         }
 
-        [broadcast _ $group](handle: u32, dest: usize, source: usize, count: usize, size: usize, root: u32) {
+        [broadcast _ $group](
+            handle: u32,
+            dest: usize,
+            source: usize,
+            count: usize,
+            size: usize,
+            root: u32,
+        ) {
             let bytes = count.saturating_mul(size);
-            ctx().$group().broadcast(team(handle), symmetric(dest, bytes), symmetric(source, bytes), root);
+            ctx().$group().broadcast(
+                team(handle),
+                symmetric(dest, bytes),
+                symmetric(source, bytes),
+                root,
+            );
         }
 
         [fcollect _ $group](handle: u32, dest: usize, source: usize, count: usize, size: usize) {
             let (team, each) = (team(handle), count.saturating_mul(size));
             let all = each.saturating_mul(team.n_pes() as usize);
-            ctx().$group().fcollect(team, symmetric(dest, all), symmetric(source, each));
+            ctx()
+                .$group()
+                .fcollect(team, symmetric(dest, all), symmetric(source, each));
         }
 
         [alltoall _ $group](handle: u32, dest: usize, source: usize, count: usize, size: usize) {
             let team = team(handle);
-            let all = count.saturating_mul(size).saturating_mul(team.n_pes() as usize);
-            ctx().$group().alltoall(team, symmetric(dest, all), symmetric(source, all));
+            let all = count
+                .saturating_mul(size)
+                .saturating_mul(team.n_pes() as usize);
+            ctx()
+                .$group()
+                .alltoall(team, symmetric(dest, all), symmetric(source, all));
         }
 
-        [reduce _ $group](how: u32, handle: u32, dest: usize, source: usize, count: usize, size: usize) {
+        [reduce _ $group](
+            how: u32,
+            handle: u32,
+            dest: usize,
+            source: usize,
+            count: usize,
+            size: usize,
+        ) {
             // SAFETY: the header passes it.
             let (op, bytes) = (unsafe { reduction(how) }, count.saturating_mul(size));
-            ctx().$group().reduce(team(handle), op, symmetric(dest, bytes), symmetric(source, bytes));
+            ctx().$group().reduce(
+                team(handle),
+                op,
+                symmetric(dest, bytes),
+                symmetric(source, bytes),
+            );
         }
 
-        [reducescatter _ $group](how: u32, handle: u32, dest: usize, source: usize, count: usize, size: usize) {
+        [reducescatter _ $group](
+            how: u32,
+            handle: u32,
+            dest: usize,
+            source: usize,
+            count: usize,
+            size: usize,
+        ) {
             // SAFETY: the header passes it.
-            let (op, team, each) = (unsafe { reduction(how) }, team(handle), count.saturating_mul(size));
+            let (op, team, each) = (
+                unsafe { reduction(how) },
+                team(handle),
+                count.saturating_mul(size),
+            );
             let all = each.saturating_mul(team.n_pes() as usize);
-            ctx().$group().reduce_scatter(team, op, symmetric(dest, each), symmetric(source, all));
+            ctx()
+                .$group()
+                .reduce_scatter(team, op, symmetric(dest, each), symmetric(source, all));
         }
     })*};
 }

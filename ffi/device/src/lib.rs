@@ -14,7 +14,7 @@ mod on_gpu {
     /// Exports `rushmem_device_` and the parts of the name. The contract is that of the C routine:
     /// local buffers are as long as the arguments say.
     macro_rules! export {
-        ($([$($name:tt)*]($($parameter:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
+        ($([$($name:tt)*]($($parameter:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
             const _: () = {
                 #[unsafe(export_name = concat!("rushmem_device_" $(, stringify!($name))*))]
                 unsafe extern "C" fn function($($parameter: $type),*) $(-> $result)? $body

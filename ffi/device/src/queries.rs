@@ -32,18 +32,28 @@ pub(super) fn team(handle: u32) -> Team {
     }))
 }
 
+/// Traps in a module that the host has not written to, which would otherwise be PE 0 of none.
+#[inline(always)]
+fn require_job() {
+    checked(Fault::unless(guest::state().n_pes > 0, Cause::DeadTeam, []));
+}
+
 export! {
     [team_my_pe](handle: u32) -> u32 {
+        require_job();
         find(handle).map_or(NONE, Team::my_pe)
     }
 
     [team_n_pes](handle: u32) -> u32 {
+        require_job();
         find(handle).map_or(NONE, Team::n_pes)
     }
 
     [team_translate_pe](from: u32, pe: u32, to: u32) -> u32 {
         let teams = find(from).zip(find(to));
-        teams.and_then(|(from, to)| from.translate(pe, to)).unwrap_or(NONE)
+        teams
+            .and_then(|(from, to)| from.translate(pe, to))
+            .unwrap_or(NONE)
     }
 
     [pe_in_world](handle: u32, pe: u32) -> u32 {
@@ -52,7 +62,10 @@ export! {
         }
         let team = team(handle);
         let values = [pe.into(), team.n_pes().into(), 0];
-        checked(team.translate(pe, guest::ctx().world()).ok_or(Fault { cause: Cause::NoSuchPe, values }))
+        checked(team.translate(pe, guest::ctx().world()).ok_or(Fault {
+            cause: Cause::NoSuchPe,
+            values,
+        }))
     }
 
     [ptr](address: usize, pe: u32) -> usize {
@@ -68,7 +81,10 @@ export! {
     }
 
     [global_exit](status: u32) {
-        guest::raise(Fault { cause: Cause::GlobalExit, values: [status.into(), 0, 0] })
+        guest::raise(Fault {
+            cause: Cause::GlobalExit,
+            values: [status.into(), 0, 0],
+        })
     }
 
     // A GPU's contexts differ in nothing but their team.

@@ -5,19 +5,32 @@
 
 use rushmem_core::{And, Max, Min, Or, Product, Sum, Xor, bf16, f16};
 
+macro_rules! name {
+    ($side:literal $op:ident $type:ident) => {
+        concat!(
+            "rushmem_",
+            $side,
+            "_",
+            stringify!($op),
+            "_",
+            stringify!($type)
+        )
+    };
+}
+
 macro_rules! reductions {
     ($([$($type:ident)*] $operations:tt)*) => {$($(reductions!(@each $type $operations);)*)*};
     (@each $type:ident [$($op:ident)*]) => {$(
         const _: () = {
             #[cfg(target_arch = "nvptx64")]
-            #[unsafe(export_name = concat!("rushmem_device_", stringify!($op), "_", stringify!($type)))]
+            #[unsafe(export_name = name!("device" $op $type))]
             extern "C" fn combine(a: u128, b: u128) -> u128 {
                 rushmem_core::Reduction::<$type>::combine_chunks($op, a.into(), b.into()).into()
             }
 
             #[cfg(not(target_arch = "nvptx64"))]
-            #[cfg_attr(target_arch = "amdgpu", unsafe(export_name = concat!("rushmem_device_", stringify!($op), "_", stringify!($type))))]
-            #[cfg_attr(not(target_arch = "amdgpu"), unsafe(export_name = concat!("rushmem_host_", stringify!($op), "_", stringify!($type))))]
+            #[cfg_attr(target_arch = "amdgpu", unsafe(export_name = name!("device" $op $type)))]
+            #[cfg_attr(not(target_arch = "amdgpu"), unsafe(export_name = name!("host" $op $type)))]
             extern "C" fn number() -> u32 {
                 <$op as rushmem_core::StandardReduction<$type>>::ERASED.to_bits()
             }

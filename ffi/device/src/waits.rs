@@ -68,8 +68,9 @@ macro_rules! waits {
                 which: u32, waits: u32, cells: usize, len: usize, indices: usize,
                 status: usize, cmp: u32, common: u64, values: usize
             ) -> usize {
+                let (cells, values) = ((cells as _, len), (common as $type, values as _));
                 // SAFETY: the caller's arrays.
-                unsafe { several((which, waits != 0), (cells as _, len), indices as _, status as _, cmp, (common as $type, values as _)) }
+                unsafe { several((which, waits != 0), cells, indices as _, status as _, cmp, values) }
             }
         }
     )*};

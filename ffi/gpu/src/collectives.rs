@@ -51,40 +51,93 @@ export! {
         });
     }
 
-    fn broadcast(handle: i32, dest: *const u8, source: *const u8, count: usize, size: usize, root: i32, when: When) {
-        collective((handle, when), (dest, source, Parts::Neither), (count, size), |stream, team, dest, source| {
-            if root as u32 >= team.n_pes() {
-                fail!("PE_root {root} is out of range: PEs are 0 to {}", team.n_pes() - 1);
-            }
-            stream.broadcast(team, dest, source, root as u32)
-        });
+    fn broadcast(
+        handle: i32,
+        dest: *const u8,
+        source: *const u8,
+        count: usize,
+        size: usize,
+        root: i32,
+        when: When,
+    ) {
+        collective(
+            (handle, when),
+            (dest, source, Parts::Neither),
+            (count, size),
+            |stream, team, dest, source| {
+                if root as u32 >= team.n_pes() {
+                    fail!(
+                        "PE_root {root} is out of range: PEs are 0 to {}",
+                        team.n_pes() - 1
+                    );
+                }
+                stream.broadcast(team, dest, source, root as u32)
+            },
+        );
     }
 
-    fn fcollect(handle: i32, dest: *const u8, source: *const u8, count: usize, size: usize, when: When) {
-        collective((handle, when), (dest, source, Parts::Dest), (count, size), |stream, team, dest, source| {
-            stream.fcollect(team, dest, source)
-        });
+    fn fcollect(
+        handle: i32,
+        dest: *const u8,
+        source: *const u8,
+        count: usize,
+        size: usize,
+        when: When,
+    ) {
+        collective(
+            (handle, when),
+            (dest, source, Parts::Dest),
+            (count, size),
+            |stream, team, dest, source| stream.fcollect(team, dest, source),
+        );
     }
 
-    fn alltoall(handle: i32, dest: *const u8, source: *const u8, count: usize, size: usize, when: When) {
-        collective((handle, when), (dest, source, Parts::Both), (count, size), |stream, team, dest, source| {
-            stream.alltoall(team, dest, source)
-        });
+    fn alltoall(
+        handle: i32,
+        dest: *const u8,
+        source: *const u8,
+        count: usize,
+        size: usize,
+        when: When,
+    ) {
+        collective(
+            (handle, when),
+            (dest, source, Parts::Both),
+            (count, size),
+            |stream, team, dest, source| stream.alltoall(team, dest, source),
+        );
     }
 
-    fn reduce(op: u32, scatters: bool, handle: i32, dest: *const u8, source: *const u8, count: usize, size: usize, when: When) {
+    fn reduce(
+        op: u32,
+        scatters: bool,
+        handle: i32,
+        dest: *const u8,
+        source: *const u8,
+        count: usize,
+        size: usize,
+        when: When,
+    ) {
         // SAFETY: the header has it from `rushmem-device`.
         let op = unsafe { AnyReduction::from_bits(op) };
-        let parts = if scatters { Parts::Source } else { Parts::Neither };
-        collective((handle, when), (dest, source, parts), (count, size), |stream, team, dest, source| {
-            stream.reduce_any(team, (op, scatters), dest, source)
-        });
+        let parts = if scatters {
+            Parts::Source
+        } else {
+            Parts::Neither
+        };
+        collective(
+            (handle, when),
+            (dest, source, parts),
+            (count, size),
+            |stream, team, dest, source| stream.reduce_any(team, (op, scatters), dest, source),
+        );
     }
 
     // Across a network, one multiprocessor is left to the courier. MPS limits a client's share of a
     // GPU but does not reserve it, and two grids that fill their shares do not both start.
     fn resident_blocks(on_each: i32, multiprocessors: i32) -> i32 {
-        let room = on_each * (multiprocessors - i32::from(!lifecycle::queueing().state().maps_all()));
+        let room =
+            on_each * (multiprocessors - i32::from(!lifecycle::queueing().state().maps_all()));
         match std::env::var_os("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") {
             Some(_) => (room + 1) / 2,
             None => room,
@@ -94,7 +147,9 @@ export! {
     // Only the program's own copy of the CUDA runtime knows its kernels, so the header launches.
     fn launch(launch: extern "C" fn(*mut c_void) -> i32, argument: *mut c_void) -> i32 {
         let mut status = 0;
-        lifecycle::complete().job.after_courier(|| status = launch(argument));
+        lifecycle::complete()
+            .job
+            .after_courier(|| status = launch(argument));
         status
     }
 }

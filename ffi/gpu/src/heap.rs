@@ -91,7 +91,10 @@ export! {
     }
 
     fn unregister(start: usize) -> i32 {
-        succeed(lifecycle::complete().blocks.registered.lock()).remove(&start).is_none().into()
+        succeed(lifecycle::complete().blocks.registered.lock())
+            .remove(&start)
+            .is_none()
+            .into()
     }
 
     fn unregister_all() {

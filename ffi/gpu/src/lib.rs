@@ -6,7 +6,7 @@
 
 /// Exports `rushmem_host_NAME`, whose first parameter names the routine that the program called.
 macro_rules! export {
-    ($(fn $name:ident($($parameter:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
+    ($(fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
         #[unsafe(export_name = concat!("rushmem_host_", stringify!($name)))]
         unsafe extern "C" fn $name(routine: $crate::failure::Routine, $($parameter: $type),*) $(-> $result)? {
             routine.enter();

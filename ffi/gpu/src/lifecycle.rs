@@ -173,12 +173,17 @@ export! {
             started.count += 1;
         } else {
             // SAFETY: the header passes two literals.
-            let [device, heap_size] = [interface.device, interface.heap_size].map(|it| succeed(unsafe { CStr::from_ptr(it) }.to_str()));
+            let [device, heap_size] = [interface.device, interface.heap_size]
+                .map(|it| succeed(unsafe { CStr::from_ptr(it) }.to_str()));
             let config = succeed(config(device, heap_size));
             let gpu = u32::try_from(interface.gpu).ok().or_else(cuda::chosen_gpu);
             // SAFETY: the caller's promise.
             let (place, all_chose) = unsafe { joining::meet(how, &config, gpu.is_some()) };
-            let started = started.insert(Started { config, place, count: 1 });
+            let started = started.insert(Started {
+                config,
+                place,
+                count: 1,
+            });
             if all_chose {
                 open_device(started, gpu);
             }

@@ -144,33 +144,64 @@ export! {
     fn team_translate_pe(from: i32, pe: u32, to: i32) -> i32 {
         let teams = &lifecycle::queueing().teams;
         let both = teams.unless_invalid(from).zip(teams.unless_invalid(to));
-        both.and_then(|(from, to)| from.team.translate(pe, to.team)).map_or(-1, |rank| rank as i32)
+        both.and_then(|(from, to)| from.team.translate(pe, to.team))
+            .map_or(-1, |rank| rank as i32)
     }
 
     fn pe_in_world(handle: i32, pe: i32) -> u32 {
         let this = lifecycle::queueing();
         let team = this.teams.get(handle).team;
         let found = team.translate(pe as u32, this.job.world());
-        found.unwrap_or_else(|| fail!("PE {pe} is not among the {} of the context's team", team.n_pes()))
+        found.unwrap_or_else(|| {
+            fail!(
+                "PE {pe} is not among the {} of the context's team",
+                team.n_pes()
+            )
+        })
     }
 
     fn team_contexts(handle: i32, count: *mut i32) -> i32 {
         let entry = lifecycle::complete().teams.unless_invalid(handle);
         // SAFETY: the caller's field.
-        entry.map(|it| unsafe { give("config", count, it.num_contexts) }).is_none().into()
+        entry
+            .map(|it| unsafe { give("config", count, it.num_contexts) })
+            .is_none()
+            .into()
     }
 
-    fn team_split_strided(parent: i32, start: i32, stride: i32, size: i32, contexts: i32, handle: *mut i32) -> i32 {
+    fn team_split_strided(
+        parent: i32,
+        start: i32,
+        stride: i32,
+        size: i32,
+        contexts: i32,
+        handle: *mut i32,
+    ) -> i32 {
         let made = split(parent, |job, parent| {
-            Some(job.split_strided(parent, start.try_into().ok()?, stride, size.try_into().ok()?))
+            Some(job.split_strided(
+                parent,
+                start.try_into().ok()?,
+                stride,
+                size.try_into().ok()?,
+            ))
         });
         // SAFETY: the caller's promise.
         unsafe { announce([(made.flatten(), contexts, handle)]) };
         made.is_none().into()
     }
 
-    fn team_split_2d(parent: i32, columns: i32, x_contexts: i32, x: *mut i32, y_contexts: i32, y: *mut i32) -> i32 {
-        let (row, column) = split(parent, |job, parent| Some(job.split_2d(parent, columns.try_into().ok()?))).unzip();
+    fn team_split_2d(
+        parent: i32,
+        columns: i32,
+        x_contexts: i32,
+        x: *mut i32,
+        y_contexts: i32,
+        y: *mut i32,
+    ) -> i32 {
+        let (row, column) = split(parent, |job, parent| {
+            Some(job.split_2d(parent, columns.try_into().ok()?))
+        })
+        .unzip();
         // SAFETY: the caller's promise.
         unsafe { announce([(row, x_contexts, x), (column, y_contexts, y)]) };
         row.is_none().into()

@@ -120,9 +120,27 @@ unsafe fn word(start: *const u8, size: usize) -> u64 {
 }
 
 export! {
-    fn transfer(is_put: bool, dest: *mut u8, source: *mut u8, dst: isize, sst: isize, count: usize, size: usize, pe: i32, when: When) {
+    fn transfer(
+        is_put: bool,
+        dest: *mut u8,
+        source: *mut u8,
+        dst: isize,
+        sst: isize,
+        count: usize,
+        size: usize,
+        pe: i32,
+        when: When,
+    ) {
         // SAFETY: the caller's promise.
-        let it = unsafe { Transfer::new(when.enter(), is_put, (dest, source), ((dst, sst), count, size), pe) };
+        let it = unsafe {
+            Transfer::new(
+                when.enter(),
+                is_put,
+                (dest, source),
+                ((dst, sst), count, size),
+                pe,
+            )
+        };
         if count > 0 {
             when.queue(it.this, |stream| it.queue(stream));
         }
@@ -130,21 +148,54 @@ export! {
 
     fn g(result: *mut u8, source: *mut u8, size: usize, pe: i32, when: When) {
         // SAFETY: the header's variable.
-        let it = unsafe { Transfer::new(when.enter(), false, (result, source), ((1, 1), 1, size), pe) };
+        let it =
+            unsafe { Transfer::new(when.enter(), false, (result, source), ((1, 1), 1, size), pe) };
         when.queue(it.this, |stream| it.by_host(stream));
     }
 
-    fn put_signal(dest: *mut u8, source: *mut u8, count: usize, size: usize, cell: *const u64, value: u64, op: u32, pe: i32, when: When) {
+    fn put_signal(
+        dest: *mut u8,
+        source: *mut u8,
+        count: usize,
+        size: usize,
+        cell: *const u64,
+        value: u64,
+        op: u32,
+        pe: i32,
+        when: When,
+    ) {
         // SAFETY: the caller's promise.
-        let it = unsafe { Transfer::new(when.enter(), true, (dest, source), ((1, 1), count, size), pe) };
-        let (cell, signal) = (it.this.symmetric("sig_addr", cell, 1).at(0), succeed(signal(op, value)));
+        let it = unsafe {
+            Transfer::new(
+                when.enter(),
+                true,
+                (dest, source),
+                ((1, 1), count, size),
+                pe,
+            )
+        };
+        let (cell, signal) = (
+            it.this.symmetric("sig_addr", cell, 1).at(0),
+            succeed(signal(op, value)),
+        );
         when.queue(it.this, |stream| match it.cells() {
             Some(source) => stream.put_signal(it.remote, source, cell, signal, it.pe),
-            None => it.by_host(stream).and_then(|()| stream.signal(cell, signal, it.pe)),
+            None => it
+                .by_host(stream)
+                .and_then(|()| stream.signal(cell, signal, it.pe)),
         });
     }
 
-    fn atomic(op: u32, cell: *const u8, size: usize, value: *const u8, cond: *const u8, result: *mut u8, pe: i32, when: When) {
+    fn atomic(
+        op: u32,
+        cell: *const u8,
+        size: usize,
+        value: *const u8,
+        cond: *const u8,
+        result: *mut u8,
+        pe: i32,
+        when: When,
+    ) {
         let this = when.enter();
         let cell = match size {
             1 => this.symmetric("dest", cell, 1),
@@ -156,9 +207,20 @@ export! {
         unsafe {
             let (op, operand) = match op {
                 INC => (AmoOp::Add, 1),
-                _ => (std::mem::transmute::<u8, AmoOp>(op as u8), word(value, size)),
+                _ => (
+                    std::mem::transmute::<u8, AmoOp>(op as u8),
+                    word(value, size),
+                ),
             };
-            let (amo, pe) = (Amo { op, bytes: size, operand, compare: word(cond, size) }, this.rank(pe));
+            let (amo, pe) = (
+                Amo {
+                    op,
+                    bytes: size,
+                    operand,
+                    compare: word(cond, size),
+                },
+                this.rank(pe),
+            );
             if result.is_null() {
                 return when.queue(this, |stream| stream.update(cell, amo, pe));
             }

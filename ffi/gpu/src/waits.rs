@@ -50,7 +50,10 @@ unsafe fn wait<T: Awaitable>(
 
 macro_rules! waits {
     ($($name:ident $type:ty),*) => {$(export! {
-        fn $name(cells: *const $type, len: usize, status: *const i32, cmp: u32, common: Option<&$type>, own: *const $type, when: When) {
+        fn $name(
+            cells: *const $type, len: usize, status: *const i32, cmp: u32,
+            common: Option<&$type>, own: *const $type, when: When,
+        ) {
             // SAFETY: the caller's promise.
             unsafe { wait((cells, len), status, cmp, (common, own), when) }
         }
