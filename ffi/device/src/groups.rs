@@ -36,17 +36,19 @@ macro_rules! for_groups {
         [put _ $group](dest: usize, source: usize, count: usize, size: usize, pe: u32) {
             let bytes = count.saturating_mul(size);
             // SAFETY: the caller's buffer.
+            let source = unsafe { local(source, bytes) };
             ctx()
                 .$group()
-                .put(symmetric(dest, bytes), unsafe { local(source, bytes) }, pe);
+                .put(symmetric(dest, bytes), source, pe);
         }
 
         [get _ $group](dest: usize, source: usize, count: usize, size: usize, pe: u32) {
             let bytes = count.saturating_mul(size);
             // SAFETY: the caller's buffer.
+            let dest = unsafe { local(dest, bytes) };
             ctx()
                 .$group()
-                .get(unsafe { local(dest, bytes) }, symmetric(source, bytes), pe);
+                .get(dest, symmetric(source, bytes), pe);
         }
 
         [put_signal _ $group](
@@ -78,9 +80,10 @@ macro_rules! for_groups {
         ) {
             let (strides, to, from) = checked(strides((dst, sst), size, count));
             // SAFETY: the caller's buffer.
+            let source = unsafe { local(source, from) };
             ctx().$group().put_strided(
                 symmetric(dest, to),
-                unsafe { local(source, from) },
+                source,
                 strides,
                 pe,
             );
@@ -97,8 +100,9 @@ macro_rules! for_groups {
         ) {
             let (strides, to, from) = checked(strides((dst, sst), size, count));
             // SAFETY: the caller's buffer.
+            let dest = unsafe { local(dest, to) };
             ctx().$group().get_strided(
-                unsafe { local(dest, to) },
+                dest,
                 symmetric(source, from),
                 strides,
                 pe,
@@ -179,11 +183,8 @@ macro_rules! for_groups {
             size: usize,
         ) {
             // SAFETY: the header passes it.
-            let (op, team, each) = (
-                unsafe { reduction(how) },
-                team(handle),
-                count.saturating_mul(size),
-            );
+            let op = unsafe { reduction(how) };
+            let (team, each) = (team(handle), count.saturating_mul(size));
             let all = each.saturating_mul(team.n_pes() as usize);
             ctx()
                 .$group()
