@@ -62,6 +62,9 @@ impl Target {
             ),
         };
         flags.push(format!("-Cllvm-args={for_llvm}"));
+        // Else a struct of more than 64 bytes, such as a context, is copied in a loop of single bytes.
+        let whole_words = "-Cllvm-args=-mem-intrinsic-expand-size=127";
+        flags.extend(self.is_ptx().then(|| whole_words.to_owned()));
         flags.extend((*self == Self::Ptx).then(|| "--cfg=rushmem_maps_all".to_owned()));
         flags
     }
