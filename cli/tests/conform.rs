@@ -83,6 +83,13 @@ fn on_the_simulator_over_the_scrambler() {
     passes("-n 5 --device sim --wave 64 --scramble --seed 5 collective/");
 }
 
+#[test]
+fn under_the_checker_which_finds_nothing() {
+    passes("-n 3 --device host --check");
+    passes("-n 2 --device sim --check --seed 7 order/");
+    passes("-n 2 --device sim --check wait/");
+}
+
 /// Past eight PEs, barriers take two rounds and small collectives have no mailboxes.
 #[test]
 fn with_more_pes_than_meet_in_one_hop() {

@@ -14,7 +14,6 @@ mod case;
 mod cases;
 mod reporter;
 mod runner;
-mod scrambler;
 mod script;
 mod supervisor;
 
@@ -24,7 +23,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use rushmem::{Config, Error, JobArgs, complain};
 
-pub use scrambler::Scrambler;
+pub use rushmem_check::Scrambler;
 
 /// Run the conformance suite
 #[derive(Debug, Parser)]

@@ -36,8 +36,9 @@ impl Ctx<'_> {
         let on_any_pe = |shmem: &Ctx, bits| or_over_tree(&shmem.within(members), set.sync, bits);
         // Sets that meet at the same time have different words.
         let step = 1 + (set.sync.offset() / 8) as u32 % (TEAM_SLOTS - 1);
-        let slot = self.claim_slot(true, step, on_any_pe)?;
-        let unanimous = on_any_pe(self, (!vote).into()) == 0;
+        let plain = self.unobserved();
+        let slot = plain.claim_slot(true, step, on_any_pe)?;
+        let unanimous = on_any_pe(&plain, (!vote).into()) == 0;
         Ok((self.settle(members, slot), unanimous))
     }
 }

@@ -3,10 +3,12 @@
 use core::cell::Cell;
 use core::marker::PhantomData;
 use core::ops::{Range, RangeBounds};
+use core::panic::Location;
 
 use bytemuck::Pod;
 
 use crate::fault::{Cause, require};
+use crate::observe::{Event, tell};
 use crate::sym::checked_range;
 
 /// Elements that are read and written by value, never by reference, because other threads or PEs
@@ -67,7 +69,7 @@ impl<T: Pod> Cells<'_, T> {
     pub fn get(self, index: usize) -> T {
         crate::cpu::note_plain_read();
         // SAFETY: in bounds, and whatever bits a racing writer leaves are a valid `T`.
-        unsafe { self.element(index).read_volatile() }
+        unsafe { self.element(index, false).read_volatile() }
     }
 
     /// Writes the element at `index`. An index out of range ends the job.
@@ -75,13 +77,18 @@ impl<T: Pod> Cells<'_, T> {
     #[track_caller]
     pub fn set(self, index: usize, value: T) {
         // SAFETY: in bounds, and no reference to the element exists.
-        unsafe { self.element(index).write_volatile(value) }
+        unsafe { self.element(index, true).write_volatile(value) }
     }
 
     #[inline(always)]
     #[track_caller]
-    fn element(self, index: usize) -> *mut T {
+    fn element(self, index: usize, writes: bool) -> *mut T {
         require(index < self.len, Cause::Index, [index, self.len]);
-        self.as_ptr().wrapping_add(index)
+        let element = self.as_ptr().wrapping_add(index);
+        tell(
+            Location::caller(),
+            Event::Plain(element as usize, size_of::<T>(), writes),
+        );
+        element
     }
 }

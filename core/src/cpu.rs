@@ -5,6 +5,7 @@
 use core::panic::Location;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
+use crate::observe::{Place, Wait};
 use crate::transport::{Limits, Transport};
 use crate::{BackendError, LaneMask};
 
@@ -31,6 +32,10 @@ pub struct Host<'a> {
     pub before_failing: fn(),
     /// A monotonic clock.
     pub nanoseconds: fn() -> u64,
+    /// Hears now and then of a wait that goes on. It gets what it returned the last time, or 0.
+    pub still_waiting: fn(Wait, Place, u32) -> u32,
+    /// If the job is [observed](crate::observe), what its host and its mapped PEs would otherwise be.
+    pub unobserved: Option<(&'a Host<'a>, u32)>,
 }
 
 impl Host<'_> {
@@ -127,7 +132,7 @@ pub trait Scheduler {
     /// Waits for all lanes of `mask`, each of which offers a `value`.
     fn exchange(&self, mask: LaneMask, value: u64, from: u32) -> Exchange;
     /// Waits for the workgroup, and returns how many threads passed `true`.
-    fn barrier(&self, predicate: bool) -> u32;
+    fn barrier(&self, place: &'static Location<'static>, predicate: bool) -> u32;
     /// Runs other threads, because this one found memory unchanged `attempts` times in a row.
     fn pause(&self, attempts: u32);
     /// May run other threads, in case this one is polling.

@@ -165,9 +165,17 @@ impl<'a, G: Group> Ctx<'a, G> {
     where
         'a: 's,
     {
-        let start = self.route(object.offset(), pe).address()?;
+        let start = self.unobserved().route(object.offset(), pe).address()?;
         // SAFETY: a symmetric slice is within every PE's heap, and this one is mapped.
         Some(unsafe { Cells::from_raw_parts(start as *mut T, object.len()) })
+    }
+
+    /// Whether operations on `pe` are the processor's own loads and stores, which the end of a
+    /// kernel completes.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn is_direct(&self, pe: u32) -> bool {
+        self.state.maps(pe)
     }
 
     /// The symmetric name of `len` elements at an address in this PE's heap. An address that is

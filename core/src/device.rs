@@ -81,6 +81,12 @@ pub unsafe trait Device: Send + Sync {
     fn fault(&self) -> Option<&Record> {
         None
     }
+
+    /// Where such kernels report long waits.
+    #[doc(hidden)]
+    fn long_waits(&self) -> Option<&crate::observe::LongWaits> {
+        None
+    }
 }
 
 /// Records the work of a stream, to launch it again later.

@@ -1,17 +1,29 @@
 //! A host thread's calls to the transport.
 
+use core::panic::Location;
+
 use crate::arch;
 use crate::cpu::Host;
-use crate::transport::{Amo, Completion, Pending, Reply, Target};
+use crate::observe::{Event, tell};
+use crate::transport::{Amo, Completion, Pending, Reply, Target, Transport};
 
 /// A place that a host thread reaches through the transport.
 #[derive(Clone, Copy)]
 pub(crate) struct Direct<'a> {
     pub(crate) host: &'a Host<'a>,
     pub(crate) target: Target,
+    /// The caller's number in its wave.
+    pub(crate) lane: u32,
 }
 
-impl Direct<'_> {
+impl<'a> Direct<'a> {
+    #[inline(always)]
+    #[track_caller]
+    fn transport(self) -> &'a dyn Transport {
+        tell(Location::caller(), Event::Call);
+        self.host.transport
+    }
+
     /// # Safety
     /// `source` is readable until `completion`.
     #[inline(never)]
@@ -21,7 +33,7 @@ impl Direct<'_> {
             let source = (source + done) as *const u8;
             // SAFETY: a part of the caller's buffer.
             self.host
-                .succeed(unsafe { self.host.transport.put(target, source, bytes, completion) });
+                .succeed(unsafe { self.transport().put(target, source, bytes, completion) });
         }
     }
 
@@ -34,7 +46,7 @@ impl Direct<'_> {
             let dest = (dest + done) as *mut u8;
             // SAFETY: a part of the caller's buffer.
             self.host
-                .succeed(unsafe { self.host.transport.get(target, dest, bytes, completion) });
+                .succeed(unsafe { self.transport().get(target, dest, bytes, completion) });
         }
     }
 
@@ -71,7 +83,7 @@ impl Direct<'_> {
         completion: Completion,
     ) {
         let (transport, signal) = (
-            self.host.transport,
+            self.transport(),
             Target {
                 offset: cell,
                 ..self.target
@@ -100,13 +112,13 @@ impl Direct<'_> {
     #[track_caller]
     pub(crate) fn fence(self) {
         self.host
-            .succeed(self.host.transport.fence(self.target.context));
+            .succeed(self.transport().fence(self.target.context));
     }
 
     #[inline(never)]
     #[track_caller]
     pub(crate) fn quiet(self, pending: Pending) {
-        self.host.succeed(self.host.transport.quiet(pending));
+        self.host.succeed(self.transport().quiet(pending));
     }
 
     /// # Safety
@@ -116,7 +128,7 @@ impl Direct<'_> {
     pub(crate) unsafe fn atomic(self, amo: Amo, reply: Option<Reply>) {
         // SAFETY: the caller's promise.
         self.host
-            .succeed(unsafe { self.host.transport.atomic(self.target, amo, reply) });
+            .succeed(unsafe { self.transport().atomic(self.target, amo, reply) });
     }
 
     #[inline(never)]

@@ -8,6 +8,7 @@ use core::panic::Location;
 use core::sync::atomic::{AtomicU32, Ordering};
 
 use crate::arch;
+use crate::long_wait::LongWaits;
 
 /// What went wrong. The doc of each variant lists the [`Fault::values`] that go with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,6 +200,7 @@ pub struct Record {
     pub(crate) line: u32,
     pub(crate) file: Text,
     pub(crate) message: Text,
+    pub(crate) long_waits: LongWaits,
 }
 
 impl Record {
@@ -217,6 +219,15 @@ impl Record {
     /// What went wrong.
     pub fn fault(&self) -> Fault {
         self.fault
+    }
+
+    /// Where its kernels report long waits.
+    ///
+    /// # Safety
+    /// As for [`completed`](Self::completed).
+    pub unsafe fn long_waits<'a>(record: *const Self) -> &'a LongWaits {
+        // SAFETY: the caller's promise, and all of it that changes is in atomics or cells.
+        unsafe { &(*record).long_waits }
     }
 
     /// The thread that faulted.
@@ -239,6 +250,7 @@ impl Display for Record {
 }
 
 /// The end of a string, with a layout that host and GPU agree on.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Text {
     len: usize,

@@ -1,9 +1,13 @@
 //! The sets of threads that can make a call together, and their barriers.
 
+use core::panic::Location;
+
 use crate::arch;
 use crate::cpu::Point;
 use crate::fault::{Cause, require};
 use crate::lanes::Lanes;
+use crate::long_wait::{Kind, Wait};
+use crate::observe::Event;
 use crate::proxy::Crew;
 use crate::{Ctx, LaneMask};
 
@@ -137,6 +141,8 @@ impl<G: Group> Ctx<'_, G> {
         let mut plain = self.thread();
         (plain.team, plain.fetch_order) = (None, arch::Order::Acquire);
         self.sync_threads();
+        // A closure cannot pass its caller's place on.
+        self.tell(Location::caller(), Event::Call);
         self.broadcast_from_leader(if self.is_leader() { work(&plain) } else { 0 })
     }
 
@@ -203,7 +209,10 @@ impl<G: Group> Ctx<'_, G> {
             // SAFETY: the launch's own word of the heap's control area.
             let before = unsafe { arch::grid_arrive(word, if first { FLIP - others } else { 1 }) };
             // SAFETY: as above.
-            self.spin_until(|| (unsafe { arch::grid_poll(word) } ^ before) & FLIP != 0);
+            let has_flipped = || (unsafe { arch::grid_poll(word) } ^ before) & FLIP != 0;
+            self.spin_until(Location::caller(), || {
+                has_flipped().then_some(()).ok_or(Wait::plain(Kind::Grid))
+            });
         }
         self.lane.sync_workgroup();
     }
@@ -212,18 +221,21 @@ impl<G: Group> Ctx<'_, G> {
 impl Ctx<'_, Workgroup> {
     /// Like [`sync_threads`](Self::sync_threads), and returns how many threads passed `true`.
     #[inline(always)]
+    #[track_caller]
     pub fn sync_count(&self, predicate: bool) -> usize {
         self.lane.count_workgroup(predicate) as usize
     }
 
     /// Like [`sync_threads`](Self::sync_threads), and returns whether all threads passed `true`.
     #[inline(always)]
+    #[track_caller]
     pub fn sync_all(&self, predicate: bool) -> bool {
         self.sync_count(!predicate) == 0
     }
 
     /// Like [`sync_threads`](Self::sync_threads), and returns whether any thread passed `true`.
     #[inline(always)]
+    #[track_caller]
     pub fn sync_any(&self, predicate: bool) -> bool {
         self.sync_count(predicate) != 0
     }

@@ -56,9 +56,12 @@ mod group;
 pub mod guest;
 mod lanes;
 mod lock;
+mod long_wait;
 mod mask;
 mod matrix;
 mod nonblocking;
+#[doc(hidden)]
+pub mod observe;
 mod order;
 #[doc(hidden)]
 pub mod proxy;

@@ -1,9 +1,12 @@
 //! A lock for the threads of all PEs.
 
+use core::panic::Location;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::fault::{Cause, require};
-use crate::{Ctx, Group, Sym};
+use crate::long_wait::{Kind, Wait};
+use crate::{Cmp, Ctx, Group, Sym};
 
 /// A symmetric lock that is granted in the order in which it was asked for. Zeros mean unlocked.
 ///
@@ -64,10 +67,24 @@ impl<G: Group> Ctx<'_, G> {
                 require(is_apart, Cause::LockInStep, [other as usize, me as usize]);
             }
         }
+        let place = Location::caller();
         self.by_leader(|shmem| {
             let (next, serving, home) = parts(shmem, lock);
             let ticket = shmem.fetch_inc(next, home);
-            shmem.spin_until(|| shmem.fetch(serving, home) == ticket);
+            // An observer would take polling for progress, so it hears only of the last look.
+            shmem.spin_until(place, || match shmem.unobserved().fetch(serving, home) {
+                served if served == ticket => Ok(()),
+                served => Err(Wait::new(
+                    Kind::Lock,
+                    lock.offset(),
+                    Cmp::Eq,
+                    ticket,
+                    served,
+                )),
+            });
+            if shmem.is_observed() {
+                shmem.fetch(serving, home);
+            }
             0
         });
     }
@@ -77,11 +94,12 @@ impl<G: Group> Ctx<'_, G> {
     #[track_caller]
     #[must_use = "the lock may not have been taken"]
     pub fn try_lock(&self, lock: Sym<Lock>) -> bool {
+        let place = Location::caller();
         1 == self.by_leader(|shmem| {
             let (next, serving, home) = parts(shmem, lock);
             let ticket = shmem.fetch(serving, home);
             let taken = shmem.compare_swap(next, ticket, ticket.wrapping_add(1), home) == ticket;
-            shmem.poll(taken).into()
+            shmem.poll(place, taken).into()
         })
     }
 

@@ -1,6 +1,9 @@
 //! Fence and quiet, which cover mapped peers and the transport alike, and sessions.
 
+use core::panic::Location;
+
 use crate::arch::{self, Fence};
+use crate::observe::Event;
 use crate::route::{Remote, Route};
 use crate::transport::Session;
 use crate::{Ctx, Group};
@@ -42,6 +45,7 @@ impl<G: Group> Ctx<'_, G> {
         self.sync_threads();
         if let Some(network) = self.network() {
             if self.is_leader() {
+                self.tell(Location::caller(), Event::Call);
                 with_transport(network);
             }
             self.sync_threads();

@@ -39,6 +39,13 @@ pub trait Reduction<T: Pod>: Copy {
     /// Combines the result so far with the next PE's value.
     fn combine(self, a: T, b: T) -> T;
 
+    /// Which of OpenSHMEM's it is, if any.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn standard(self) -> Option<AnyReduction> {
+        None
+    }
+
     #[doc(hidden)]
     #[inline(always)]
     fn element_bytes(self) -> ElementBytes {
@@ -159,6 +166,12 @@ impl AnyReduction {
     }
 }
 
+impl core::fmt::Display for AnyReduction {
+    fn fmt(&self, f: &mut core::fmt::Formatter) -> core::fmt::Result {
+        write!(f, "{:?} of {:?}", self.0, self.1)
+    }
+}
+
 macro_rules! reductions {
     ($([$($element:ident $type:ty),*] $operations:tt)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, KernelArg)]
@@ -197,6 +210,11 @@ macro_rules! reductions {
                 let function: fn($type, $type) -> $type = $function;
                 function(a, b)
             }
+
+            #[inline(always)]
+            fn standard(self) -> Option<AnyReduction> {
+                Some(<Self as StandardReduction<$type>>::ERASED)
+            }
         }
 
         impl StandardReduction<$type> for $name {
@@ -232,6 +250,11 @@ impl Reduction<u8> for AnyReduction {
     /// Combines two elements whose other bytes are 0.
     fn combine(self, a: u8, b: u8) -> u8 {
         combine_any(self.0, self.1, a.into(), b.into()) as u8
+    }
+
+    #[inline(always)]
+    fn standard(self) -> Option<AnyReduction> {
+        Some(self)
     }
 
     #[inline(always)]

@@ -68,8 +68,13 @@ impl<'a, G: Group> Ctx<'a, G> {
             pe,
             offset,
         };
-        match self.lane.host().filter(|_| self.lane.is_host_thread()) {
-            Some(host) => Remote::Direct(Direct { host, target }),
+        let calls_it = self.lane.is_host_thread() || self.is_observed();
+        match self.lane.host().filter(|_| calls_it) {
+            Some(host) => Remote::Direct(Direct {
+                host,
+                target,
+                lane: self.lane.lane_id(),
+            }),
             // SAFETY: a launch that does not map all PEs has a proxy.
             None => Remote::Proxied(unsafe { Sender::new(self, target) }),
         }
@@ -79,7 +84,7 @@ impl<'a, G: Group> Ctx<'a, G> {
 /// A place that the transport reaches.
 #[derive(Clone, Copy)]
 pub(crate) enum Remote<'a> {
-    /// A host thread calls it.
+    /// A host thread calls it, and so does an observed simulated one.
     Direct(Direct<'a>),
     /// A kernel asks the proxy, and is done with local buffers at once.
     Proxied(Sender<'a>),
@@ -106,6 +111,7 @@ impl Remote<'_> {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
+                Self::Direct(direct) if !crew.is_led_by(direct.lane) => {}
                 Self::Direct(direct) => direct.put(source, bytes, when),
                 Self::Proxied(sender) => sender.transfer(Action::Put, crew, source, bytes),
             }
@@ -122,6 +128,7 @@ impl Remote<'_> {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
+                Self::Direct(direct) if !crew.is_led_by(direct.lane) => {}
                 Self::Direct(direct) => direct.get(dest, bytes, when),
                 Self::Proxied(sender) => sender.transfer(Action::Get, crew, dest, bytes),
             }

@@ -103,6 +103,7 @@ impl<G: Group> Ctx<'_, G> {
                     self.route(cell.offset(), pe).update_alone(signal.amo());
                 }
             }
+            Route::Remote(Remote::Direct(_)) if !self.is_leader() => {}
             // SAFETY: the caller's promise.
             Route::Remote(Remote::Direct(direct)) => unsafe {
                 let signal = (cell.offset(), signal.amo());

@@ -6,6 +6,7 @@ use crate::arch::Order;
 use crate::collective::clear;
 use crate::control::{Slot, TEAM_SLOTS, TEAMS_IN_USE};
 use crate::fault::{Cause, require};
+use crate::observe::{Collective, Kind};
 use crate::{Ctx, Group, Or, Team};
 
 /// Why a team was not made. Every PE of the parent gets the same answer.
@@ -81,7 +82,12 @@ impl<G: Group> Ctx<'_, G> {
             shmem.reduce(parent, Or, notice, notice);
             shmem.local(notice).get(0)
         };
-        let slot = self.claim_slot(team.is_some(), parent.slot + 1, on_any_pe)?;
+        let call = || Collective::new(Kind::Split, parent);
+        let slot = self
+            .announce(call)
+            .claim_slot(team.is_some(), parent.slot + 1, on_any_pe);
+        self.conclude(call);
+        let slot = slot?;
         Ok(team.map(|team| self.settle(team, slot)))
     }
 
@@ -117,6 +123,15 @@ impl<G: Group> Ctx<'_, G> {
     pub fn destroy_team(&self, team: Team) {
         let bit = 1 << (team.slot % TEAM_SLOTS);
         require(bit & Team::PREDEFINED == 0, Cause::PredefinedTeam, []);
+        let call = || Collective::new(Kind::Destroy, team);
+        self.announce(call).vacate(team, bit);
+        self.conclude(call);
+    }
+
+    /// `bit` stands for the team's slot.
+    #[inline(always)]
+    #[track_caller]
+    fn vacate(&self, team: Team, bit: u64) {
         // Every write to this PE's slot has arrived once it leaves the barrier.
         self.barrier_out_of_line(team, true);
         if !self.maps(team) || self.local(team.slot().mailings().as_slice()).get(0) != 0 {

@@ -142,7 +142,7 @@ impl<G: Group> Ctx<'_, G> {
     /// The PEs whose heaps [`peer`](Ctx::peer) can reach, or else this PE alone.
     #[inline(always)]
     pub fn shared(&self) -> Team {
-        Team::predefined(&self.state)[1]
+        Team::predefined(&self.unobserved().state)[1]
     }
 
     /// The team by whose ranks this context names PEs.

@@ -1,9 +1,16 @@
 //! Waiting for this PE's symmetric memory to change.
 
+use core::panic::Location;
+
 use crate::arch::{self, Order};
 use crate::cpu::Point;
+use crate::long_wait::{Kind, Wait};
+use crate::observe::{Event, Place};
 use crate::proxy::stand_in;
 use crate::{Ctx, Group, KernelArg, Scalar, Sym};
+
+/// How often a wait looks at the clock. A CPU's attempts may each give the core away.
+pub const ATTEMPTS_A_LOOK: u32 = if arch::IS_GPU { 1 << 16 } else { 1 << 7 };
 
 /// How a cell is compared with a value. The cell is on the left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, KernelArg)]
@@ -44,15 +51,13 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn wait_until<T: Scalar>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> T {
+        let place = Location::caller();
         T::from_word(self.by_leader(
             #[inline(always)]
             |shmem| {
-                let mut seen = value;
-                shmem.spin_until(|| {
-                    seen = shmem.read_own(cell, Order::Acquire);
-                    cmp.holds(seen, value)
-                });
-                seen.to_word()
+                shmem
+                    .await_cell(place, Kind::Until, cell, cmp, value)
+                    .to_word()
             },
         ))
     }
@@ -61,11 +66,50 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn test<T: Scalar>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> bool {
+        let place = Location::caller();
         1 == self.by_leader(|shmem| {
-            shmem
-                .poll(cmp.holds(shmem.read_own(cell, Order::Acquire), value))
-                .into()
+            let holds = cmp.holds(shmem.read_own(cell, Order::Acquire), value);
+            // A program may go on when a test fails, too.
+            shmem.tell(place, Event::Saw(cell.offset(), size_of::<T>()));
+            shmem.poll(place, holds).into()
         })
+    }
+
+    /// What `cell` holds, as an error unless it compares with `value` as `cmp` says.
+    #[inline(always)]
+    pub(crate) fn check<T: Scalar>(
+        &self,
+        place: Place,
+        cell: Sym<T>,
+        cmp: Cmp,
+        value: T,
+    ) -> Result<T, T> {
+        let seen = self.read_own(cell, Order::Acquire);
+        if !cmp.holds(seen, value) {
+            return Err(seen);
+        }
+        self.tell(place, Event::Saw(cell.offset(), size_of::<T>()));
+        Ok(seen)
+    }
+
+    /// The calling thread's wait for one cell.
+    #[inline(always)]
+    pub(crate) fn await_cell<T: Scalar>(
+        &self,
+        place: Place,
+        kind: Kind,
+        cell: Sym<T>,
+        cmp: Cmp,
+        value: T,
+    ) -> T {
+        self.spin_until(
+            place,
+            #[inline(always)]
+            || {
+                let found = self.check(place, cell, cmp, value);
+                found.map_err(|seen| Wait::new(kind, cell.offset(), cmp, value, seen))
+            },
+        )
     }
 
     #[inline(always)]
@@ -86,17 +130,32 @@ impl<G: Group> Ctx<'_, G> {
         T::from_word(unsafe { arch::load(self.state.heap + cell.offset(), size_of::<T>(), order) })
     }
 
-    /// Every wait of the library is this loop.
+    /// Every wait for a peer is this loop. `attempt` gives the result, or says what is missing.
     #[inline(always)]
-    pub(crate) fn spin_until(&self, mut done: impl FnMut() -> bool) {
-        let mut attempts = 0_u32;
+    pub(crate) fn spin_until<R>(
+        &self,
+        place: Place,
+        mut attempt: impl FnMut() -> Result<R, Wait>,
+    ) -> R {
+        let (mut attempts, mut since) = (0_u32, 0);
         self.lane.keep_step(Point::Wait);
-        while !done() {
+        self.tell(place, Event::WaitStarts);
+        let result = loop {
+            let wait = match attempt() {
+                Ok(result) => break result,
+                Err(wait) => wait,
+            };
             self.lend_a_hand(attempts);
             self.lane.pause(attempts);
-            attempts = attempts.saturating_add(1);
-        }
+            attempts += 1;
+            if attempts.is_multiple_of(ATTEMPTS_A_LOOK) {
+                since = self.lane.still_waiting(wait, place, since);
+                attempts = attempts.min(1 << 30);
+            }
+        };
+        self.tell(place, Event::WaitEnds);
         self.lane.keep_step(Point::Waited);
+        result
     }
 
     #[inline(always)]
@@ -108,8 +167,9 @@ impl<G: Group> Ctx<'_, G> {
 
     /// Passes the outcome of a test on. The caller is likely to try again after a failure.
     #[inline(always)]
-    pub(crate) fn poll(&self, success: bool) -> bool {
+    pub(crate) fn poll(&self, place: Place, success: bool) -> bool {
         if !success {
+            self.tell(place, Event::Tested);
             self.lend_a_hand(u32::MAX);
             self.lane.pause(0);
         }

@@ -1,7 +1,11 @@
 //! Waiting for all, any or some of several cells.
 
+use core::panic::Location;
+
 use crate::arch::Order;
 use crate::control::SEARCHES;
+use crate::long_wait::{Kind, Wait};
+use crate::observe::Place;
 use crate::rma::require_room;
 use crate::{Cells, Cmp, Ctx, Dest, Group, Scalar, SymSlice};
 
@@ -72,26 +76,52 @@ impl<'a, T: Scalar, V: ByIndex<T>, S: ByIndex<bool>> Watch<'a, T, V, S> {
         !(self.skipped)(index)
     }
 
-    #[inline(always)]
-    fn is_met(&self, shmem: &Ctx, index: usize) -> bool {
-        let seen = shmem.read_own(self.cells.at(index), Order::Acquire);
-        self.cmp.holds(seen, (self.value)(index))
-    }
-
     /// Calls `search` once, or if `waits`, until it finds something or nothing is watched.
     #[inline(always)]
-    fn look(&self, shmem: &Ctx, waits: bool, mut search: impl FnMut() -> usize) -> u64 {
-        let mut found = 0;
+    fn look(
+        &self,
+        (shmem, place): (&Ctx, Place),
+        waits: bool,
+        mut search: impl FnMut(&mut Looker<T, V, S>) -> usize,
+    ) -> u64 {
+        let mut looker = Looker {
+            watch: self,
+            shmem,
+            place,
+            missing: Wait::plain(Kind::Any),
+        };
         if waits && (0..self.cells.len()).any(|index| self.watches(index)) {
-            shmem.spin_until(|| {
-                found = search();
-                found != 0
+            return shmem.spin_until(place, || match search(&mut looker) {
+                0 => Err(looker.missing),
+                found => Ok(found as u64),
             });
-        } else {
-            found = search();
-            shmem.poll(found != 0);
         }
+        let found = search(&mut looker);
+        shmem.poll(place, found != 0);
         found as u64
+    }
+}
+
+/// Reads cells for a search, and remembers the last that did not meet its condition.
+struct Looker<'a, T, V, S> {
+    watch: &'a Watch<'a, T, V, S>,
+    shmem: &'a Ctx<'a>,
+    place: Place,
+    missing: Wait,
+}
+
+impl<T: Scalar, V: ByIndex<T>, S: ByIndex<bool>> Looker<'_, T, V, S> {
+    #[inline(always)]
+    fn is_met(&mut self, index: usize) -> bool {
+        let (cell, cmp, value) = (
+            self.watch.cells.at(index),
+            self.watch.cmp,
+            (self.watch.value)(index),
+        );
+        let found = self.shmem.check(self.place, cell, cmp, value);
+        found
+            .map_err(|seen| self.missing = Wait::new(Kind::Any, cell.offset(), cmp, value, seen))
+            .is_ok()
     }
 }
 
@@ -107,7 +137,8 @@ impl<G: Group> Ctx<'_, G> {
             .share(watch.cells.len())
             .filter(|&index| watch.watches(index))
         {
-            self.spin_until(|| watch.is_met(&self.thread(), index));
+            let (cell, value) = (watch.cells.at(index), (watch.value)(index));
+            self.await_cell(Location::caller(), Kind::All, cell, watch.cmp, value);
         }
         self.sync_threads();
     }
@@ -119,9 +150,13 @@ impl<G: Group> Ctx<'_, G> {
         &self,
         watch: Watch<T, impl ByIndex<T>, impl ByIndex<bool>>,
     ) -> bool {
+        let place = Location::caller();
         1 == self.by_leader(|shmem| {
-            let is_fine = |index| !watch.watches(index) || watch.is_met(shmem, index);
-            watch.look(shmem, false, || (0..watch.cells.len()).all(is_fine).into())
+            watch.look((shmem, place), false, |looker| {
+                (0..watch.cells.len())
+                    .all(|index| !watch.watches(index) || looker.is_met(index))
+                    .into()
+            })
         })
     }
 
@@ -177,16 +212,16 @@ impl<G: Group> Ctx<'_, G> {
         watch: Watch<T, impl ByIndex<T>, impl ByIndex<bool>>,
         waits: bool,
     ) -> Option<usize> {
+        let place = Location::caller();
         let one_more = self.by_leader(|shmem| {
             // Scrambled, so that no pattern of calls always starts a search at the same cells.
             let (count, len) = (shmem.read_own(SEARCHES, Order::Relaxed), watch.cells.len());
             shmem.write_own(SEARCHES, count.wrapping_add(1));
             let scrambled = count.wrapping_mul(0x9e37_79b9_7f4a_7c15);
             let start = ((u128::from(scrambled) * len as u128) >> 64) as usize;
-            watch.look(shmem, waits, || {
+            watch.look((shmem, place), waits, |looker| {
                 let mut indices = (start..len).chain(0..start);
-                let found =
-                    indices.find(|&index| watch.watches(index) && watch.is_met(shmem, index));
+                let found = indices.find(|&index| watch.watches(index) && looker.is_met(index));
                 found.map_or(0, |index| index + 1)
             })
         });
@@ -205,10 +240,10 @@ impl<G: Group> Ctx<'_, G> {
         require_room(watch.cells.len(), indices.len);
         // SAFETY: the destination is writable, and borrowed until the call returns.
         let indices = unsafe { Cells::from_raw_parts(indices.address as *mut usize, indices.len) };
+        let place = Location::caller();
         self.by_leader(|shmem| {
-            watch.look(shmem, waits, || {
-                let met =
-                    (0..watch.cells.len()).filter(|&i| watch.watches(i) && watch.is_met(shmem, i));
+            watch.look((shmem, place), waits, |looker| {
+                let met = (0..watch.cells.len()).filter(|&i| watch.watches(i) && looker.is_met(i));
                 met.fold(0, |found, index| {
                     indices.set(found, index);
                     found + 1

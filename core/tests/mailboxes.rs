@@ -48,6 +48,8 @@ fn play<T>(my_pe: u32, window: usize, part: Part<T>) -> T {
         contexts_created: 0.into(),
         spins_before_yield: 0,
         yield_now: thread::yield_now,
+        still_waiting: |_, _, _| 0,
+        unobserved: None,
         before_failing: || (),
         nanoseconds: || 0,
     };

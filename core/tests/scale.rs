@@ -124,6 +124,8 @@ fn play(pes: &[Pe], heaps: usize, me: usize, reduces: bool) -> Cost {
         contexts_created: 0.into(),
         spins_before_yield: 0,
         yield_now: || thread::park_timeout(Duration::from_secs(1)),
+        still_waiting: |_, _, _| 0,
+        unobserved: None,
         before_failing: || (),
         nanoseconds: || 0,
     };

@@ -6,6 +6,8 @@ use std::ffi::c_char;
 use std::fmt::Display;
 use std::panic;
 
+use crate::caller;
+
 /// A routine's name. It is one word, so that it travels in one register.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -13,7 +15,8 @@ pub struct Routine(*const c_char);
 
 thread_local! {
     /// The last routine of this thread that left the fast path, where nothing can fail.
-    static CURRENT: Cell<Routine> = const { Cell::new(Routine::new(c"the library")) };
+    /// With it is the name of that call, once someone has asked.
+    static CURRENT: Cell<(Routine, Option<&'static str>)> = const { Cell::new((Routine::new(c"the library"), None)) };
 }
 
 impl Routine {
@@ -25,13 +28,26 @@ impl Routine {
     /// Takes the blame for this thread's failures from now on.
     #[inline(always)]
     pub fn enter(self) {
-        CURRENT.set(self);
+        CURRENT.set((self, None));
+    }
+
+    fn name(self) -> &'static str {
+        // SAFETY: the name is a static C string.
+        unsafe { CStr::from_ptr(self.0) }
+            .to_str()
+            .unwrap_or_default()
     }
 }
 
 /// Makes the core's faults and Rust's panics end the same way.
 pub fn install_handlers() {
     rushmem::fault::set_handler(|reason, _| end(reason));
+    rushmem::name_calls_with(|| {
+        let (routine, known) = CURRENT.get();
+        let name = known.unwrap_or_else(|| caller::name(routine.name()));
+        CURRENT.set((routine, Some(name)));
+        name
+    });
     panic::set_hook(Box::new(|panic| {
         end(&panic.to_string().replace('\n', " "));
     }));
@@ -40,9 +56,7 @@ pub fn install_handlers() {
 #[cold]
 #[inline(never)]
 pub fn end(reason: &dyn Display) -> ! {
-    // SAFETY: the name is a static C string.
-    let routine = unsafe { CStr::from_ptr(CURRENT.get().0) };
-    rushmem::abort(&format_args!("{}: {reason}", routine.to_string_lossy()))
+    rushmem::abort(&format_args!("{}: {reason}", CURRENT.get().0.name()))
 }
 
 macro_rules! fail {

@@ -7,6 +7,7 @@
 mod active_set;
 mod atomic;
 mod call;
+mod caller;
 mod collective;
 mod constant_data;
 mod context;

@@ -22,6 +22,9 @@ static STARTS: AtomicUsize = AtomicUsize::new(0);
 /// The process that started the library last, or 0. A forked child is no PE.
 static STARTER: AtomicU32 = AtomicU32::new(0);
 
+/// The standard lets a program that began with `start_pes` just exit.
+static MAY_SKIP_FINALIZE: AtomicBool = AtomicBool::new(false);
+
 static ENDED_AT_EXIT: AtomicBool = AtomicBool::new(false);
 
 /// Runs before the program has threads. It stands beside `start`, so a static link includes it.
@@ -44,6 +47,9 @@ unsafe extern "C" {
 extern "C" fn finalize_at_exit(status: i32, _: *mut c_void) {
     if status == 0 && STARTER.load(SeqCst) == process::id() && STARTS.load(SeqCst) > 0 {
         STARTS.store(1, SeqCst);
+        if !MAY_SKIP_FINALIZE.load(SeqCst) {
+            Call::new(c"exit").enter().job.linger();
+        }
         // SAFETY: a program's other threads are done with the library when it exits.
         unsafe { finalize(Call::new(c"exit")) };
         ENDED_AT_EXIT.store(true, SeqCst);
@@ -110,6 +116,7 @@ pub unsafe fn init_thread(call: Call, requested: i32, provided: *mut i32) -> i32
 
 pub unsafe fn start_pes(call: Call, _ignored: i32) {
     if STARTS.load(SeqCst) == 0 {
+        MAY_SKIP_FINALIZE.store(true, SeqCst);
         // SAFETY: the caller's promise.
         unsafe { init(call) };
     }

@@ -48,7 +48,10 @@ fn peer_address(this: &Pe, team: Team, address: *const u8, pe: i32) -> Option<*m
     if pe as u32 == team.my_pe() {
         return Some(address.cast_mut());
     }
-    Some(this.shmem().within(team).peer(place, pe as u32)?.as_ptr())
+    let cells = this.shmem().within(team).peer(place, pe as u32)?;
+    this.job
+        .expose(team.translate(pe as u32, this.job.world())?);
+    Some(cells.as_ptr())
 }
 
 pub fn ptr(call: Call, address: *const u8, pe: i32) -> *mut u8 {

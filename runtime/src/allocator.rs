@@ -6,13 +6,16 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use range_alloc::RangeAllocator;
+use rushmem_check::{Op, Probe};
 use rushmem_core::device::CONTROL_BYTES;
+use rushmem_core::observe::Kind;
 use rushmem_core::transport::{ContextId, Pending};
 use rushmem_ipc::Heaps;
 use serde::{Deserialize, Serialize};
 
 use crate::dropped::Dropped;
 use crate::job::Shared;
+use crate::observation::{note, probe};
 use crate::process::lock;
 use crate::{Config, Error, statics};
 
@@ -64,7 +67,9 @@ impl Request {
 
     /// The size and alignment of its range of the heap.
     fn footprint(self) -> (usize, usize) {
-        let bytes = self.bytes.min(BEYOND_ANY_HEAP).next_multiple_of(UNIT);
+        // An access just past the end must not land in the next allocation.
+        let gap = probe().and_then(Probe::seed).map_or(0, |_| UNIT);
+        let bytes = self.bytes.min(BEYOND_ANY_HEAP).next_multiple_of(UNIT) + gap;
         (bytes, self.alignment.max(UNIT))
     }
 }
@@ -179,18 +184,23 @@ impl Allocator {
                 .for_each(|offset| self.dropped.add(offset));
             job.wiring.quiet(Pending::Context(ContextId::DEFAULT))?;
         }
-        if job.is_unanimous(step, (request, &dropped)) {
+        let kind = if request.bytes == 0 {
+            Kind::Free
+        } else {
+            Kind::Allocate
+        };
+        let differing = job.together(kind, || {
+            let differ = !job.is_unanimous(step, (request, &dropped));
+            differ.then(|| job.link.gather(step, &(request, dropped.clone())))
+        });
+        let Some(all) = differing.transpose()? else {
             let pes = job.link.n_pes();
             dropped
                 .into_iter()
                 .for_each(|offset| books.count_drops(offset, pes, pes));
             return Ok(Vec::new());
-        }
-        let (requests, dropped): (_, Vec<Vec<usize>>) = job
-            .link
-            .gather(step, &(request, dropped))?
-            .into_iter()
-            .unzip();
+        };
+        let (requests, dropped): (_, Vec<Vec<usize>>) = all.into_iter().unzip();
         for offset in dropped.into_iter().flatten() {
             books.count_drops(offset, 1, job.link.n_pes());
         }
@@ -233,6 +243,7 @@ impl Books {
         if *drops == pes {
             self.free.free_range(offset..*end);
             self.taken.remove(&offset);
+            note(Op::Free(offset));
         }
     }
 

@@ -1,7 +1,5 @@
 //! Command-line options for programs that start their own job, as `rushmem bench` does.
 
-use std::io::{self, Write};
-
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{Config, DeviceKind, Error, Launcher, Outcome, Setting, TransportKind};
@@ -30,6 +28,9 @@ pub struct JobArgs {
     /// A simulated lane that spins holds up the rest of its wave, as on AMD GPUs
     #[arg(long, alias = "lockstep")]
     lock_step: bool,
+    /// Report races, mismatched collectives and deadlocks, and delay deliveries; --seed picks how
+    #[arg(long)]
+    check: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -40,7 +41,7 @@ enum Binding {
 
 /// Prints a line about a failure in one write, so that the lines of several PEs do not mix.
 pub fn complain(reason: &str) {
-    let _ = io::stderr().write_all(format!("rushmem: {reason}\n").as_bytes());
+    crate::fatal::say(reason);
 }
 
 impl JobArgs {
@@ -72,6 +73,7 @@ impl JobArgs {
             ),
             (Setting::SIM_WAVE, self.wave.map(|value| value.to_string())),
             (Setting::SIM_SEED, self.seed.map(|value| value.to_string())),
+            (Setting::CHECK, self.check.then(|| "1".into())),
             (Setting::SIM_LOCK_STEP, self.lock_step.then(|| "1".into())),
         ];
         given

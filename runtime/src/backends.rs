@@ -137,7 +137,8 @@ impl DeviceKind {
                     WaveSize::Lanes32
                 };
                 let sim = Sim::new(wave_size, config.sim_seed, config.sim_lock_step);
-                on_host(Arc::new(sim))
+                let report = config.check.then_some(crate::observation::report as _);
+                on_host(Arc::new(sim.checking_barriers(report)))
             }
             #[cfg(feature = "cuda")]
             Self::Cuda => kind.open_gpu::<rushmem_cuda::Cuda>(pe, pes),

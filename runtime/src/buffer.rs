@@ -3,10 +3,12 @@
 use std::ops::RangeBounds;
 
 use bytemuck::Pod;
+use rushmem_check::{Op, Span};
 use rushmem_core::{Sym, SymSlice};
 
 use crate::allocator::Request;
 use crate::job::Shared;
+use crate::observation::{called, note};
 use crate::{Error, Job};
 
 /// Symmetric elements that this PE owns its part of. Operations take views of it, which borrow it.
@@ -68,11 +70,13 @@ fn request<T>(len: usize) -> Request {
 /// arguments; if not, or if any PE has no room, the call fails on all.
 impl Job {
     /// Allocates `len` elements with unspecified contents (`shmem_malloc`).
+    #[track_caller]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<SymBuf<'_, T>, Error> {
         self.allocate("allocate", len, request::<T>(len))
     }
 
     /// Allocates `len` zeroed elements (`shmem_calloc`).
+    #[track_caller]
     pub fn alloc_zeroed<T: Pod>(&self, len: usize) -> Result<SymBuf<'_, T>, Error> {
         self.allocate(
             "allocate",
@@ -86,6 +90,7 @@ impl Job {
 
     /// Allocates `len` elements at a multiple of `alignment`, a power of two up to 1 GiB
     /// (`shmem_align`).
+    #[track_caller]
     pub fn alloc_aligned<T: Pod>(
         &self,
         len: usize,
@@ -102,6 +107,7 @@ impl Job {
     }
 
     /// Allocates as many elements as `values` has, and fills each PE's part with its own `values`.
+    #[track_caller]
     pub fn alloc_from<T: Pod>(&self, values: &[T]) -> Result<SymBuf<'_, T>, Error> {
         let buffer = self.alloc(values.len())?;
         let written = self.write(buffer.all(), values);
@@ -110,6 +116,7 @@ impl Job {
 
     /// Changes the number of elements, and keeps those that remain (`shmem_realloc`). After a
     /// failure the buffer is as it was.
+    #[track_caller]
     pub fn realloc<'job, T: Pod>(
         &'job self,
         buffer: &mut SymBuf<'job, T>,
@@ -136,13 +143,16 @@ impl Job {
         };
         self.0.agree("move", copied)?;
         *buffer = resized;
+        note(Op::Free(subject));
         Ok(())
     }
 
     /// Completes the work of this PE's streams and contexts, waits for all PEs, and frees
     /// `buffer` (`shmem_free`).
+    #[track_caller]
     pub fn free<T: Pod>(&self, buffer: SymBuf<T>) -> Result<(), Error> {
         let subject = buffer.elements.offset();
+        called();
         drop(buffer);
         self.0
             .allocator
@@ -157,6 +167,7 @@ impl Job {
             .map(drop)
     }
 
+    #[track_caller]
     fn allocate<T: Pod>(
         &self,
         step: &str,
@@ -169,7 +180,14 @@ impl Job {
                 "not a symmetric type"
             )
         };
+        called();
         let offset = self.0.allocator.step(&self.0, step, request)?;
+        let span = Span {
+            pe: self.my_pe(),
+            start: offset,
+            bytes: request.bytes,
+        };
+        note(Op::Allocate(span, self.0.wiring.state.heap + offset, false));
         // SAFETY: within this job's heap, and aligned to at least 128. The slice borrows the job,
         // and a process has only one at a time.
         let elements = unsafe { SymSlice::from_offset(offset, len) };

@@ -1,6 +1,7 @@
 //! The choices that a job starts with.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +34,10 @@ pub struct Config {
     pub(crate) has_guests: bool,
     /// The ordinal that the program has chosen.
     pub(crate) gpu: Option<u32>,
+    pub(crate) long_wait: Option<Duration>,
+    pub(crate) long_wait_is_fatal: bool,
+    pub(crate) check: bool,
+    pub(crate) trace: Option<PathBuf>,
 }
 
 impl Config {
@@ -60,6 +65,10 @@ impl Config {
             })?,
             sim_staging: Setting::SIM_STAGING.read(overrides, parse_switch)?,
             sim_lock_step: Setting::SIM_LOCK_STEP.read(overrides, parse_switch)?,
+            long_wait: Setting::LONG_WAIT.read(overrides, parse_timeout)?,
+            long_wait_is_fatal: Setting::LONG_WAIT_FATAL.read(overrides, parse_switch)?,
+            check: Setting::CHECK.read(overrides, parse_switch)?,
+            trace: Setting::TRACE.path()?,
             timeout: Setting::TIMEOUT.read(overrides, parse_timeout)?,
             interface: Setting::INTERFACE.read(overrides, |name| {
                 Ok::<_, Infallible>((!name.eq_ignore_ascii_case("auto")).then(|| name.to_owned()))
@@ -78,7 +87,7 @@ impl Config {
     /// The device and transport that a job on one machine would use, if they can start. It joins no
     /// job.
     pub fn check(&self) -> Result<(DeviceKind, String), Error> {
-        let (device, choice) = (self.device.resolve()?, Choice::new(self, true)?);
+        let (device, choice) = (self.chosen_device()?, Choice::new(self, true)?);
         // Under a launcher the job may have other machines, and finds out for itself.
         if let Choice::Network {
             library: Some(library),
@@ -89,6 +98,17 @@ impl Config {
             library.describe(self, true)?;
         }
         Ok((device, choice.to_string()))
+    }
+
+    /// The checker sees only what runs on the CPU.
+    pub(crate) fn chosen_device(&self) -> Result<DeviceKind, Error> {
+        match self.device {
+            DeviceKind::Auto if self.check => DeviceKind::Sim.resolve().or(Ok(DeviceKind::Host)),
+            kind if self.check && !kind.has_host_heap() => Err(Error::Invalid(format!(
+                "kernels on `{kind}` cannot be checked: use the device `sim`"
+            ))),
+            kind => kind.resolve(),
+        }
     }
 
     /// Chooses the device, whatever the environment says.
@@ -132,6 +152,7 @@ impl Config {
     }
 
     /// Joins the job, runs `program`, and finalizes if that succeeds.
+    #[track_caller]
     pub fn run<T, E: From<Error>>(
         &self,
         program: impl FnOnce(&Job) -> Result<T, E>,

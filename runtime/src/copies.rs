@@ -1,36 +1,46 @@
 //! Copies between the host's own memory and the heap.
 
 use bytemuck::Pod;
+use rushmem_check::{Op, Span};
 use rushmem_core::device::StreamId;
+use rushmem_core::observe::Event;
 use rushmem_core::{Ctx, SymSlice};
 
 use crate::job::Shared;
+use crate::observation::{called, hear, note, traced};
 use crate::{Error, Job};
 
 /// Copies between host memory and the heap, wherever that lives. They come after the default
 /// stream's earlier work, are complete on return, and need no call from the other PE.
 impl Job {
     /// Returns this PE's part of `source`.
+    #[track_caller]
     pub fn read<T: Pod>(&self, source: SymSlice<T>) -> Result<Vec<T>, Error> {
         self.get(source, self.my_pe())
     }
 
     /// Writes `values` to the start of this PE's part of `dest`.
+    #[track_caller]
     pub fn write<T: Pod>(&self, dest: SymSlice<T>, values: &[T]) -> Result<(), Error> {
         self.put(dest, values, self.my_pe())
     }
 
     /// Returns `source` of `pe`.
+    #[track_caller]
     pub fn get<T: Pod>(&self, source: SymSlice<T>, pe: u32) -> Result<Vec<T>, Error> {
         self.0.read(self.stream().id(), source, pe)
     }
 
     /// Writes `values` to the start of `dest` on `pe`.
+    #[track_caller]
     pub fn put<T: Pod>(&self, dest: SymSlice<T>, values: &[T], pe: u32) -> Result<(), Error> {
         rushmem_core::Strides::elements(1, 1, values.len()).verify(dest.len(), values.len())?;
+        called();
         match self.0.locate(dest, pe)? {
             // SAFETY: a part of a mapped heap, and a slice that is no longer.
             Some(to) => unsafe {
+                hear(Event::Plain(to, size_of_val(values), true));
+                note(Op::Publish);
                 self.0.copy(
                     self.stream().id(),
                     to,
@@ -52,6 +62,7 @@ impl Job {
 }
 
 impl Shared {
+    #[track_caller]
     pub(crate) fn read<T: Pod>(
         &self,
         stream: StreamId,
@@ -59,15 +70,17 @@ impl Shared {
         pe: u32,
     ) -> Result<Vec<T>, Error> {
         let mut values = vec![T::zeroed(); source.len()];
+        called();
         match self.locate(source, pe)? {
             // SAFETY: a part of a mapped heap, and a vector of the same size.
             Some(from) => unsafe {
-                self.copy(
-                    stream,
-                    values.as_mut_ptr() as usize,
-                    from,
-                    size_of_val(&values[..]),
-                )
+                let bytes = size_of_val(&values[..]);
+                note(Op::Read(Span {
+                    pe,
+                    start: source.offset(),
+                    bytes,
+                }));
+                self.copy(stream, values.as_mut_ptr() as usize, from, bytes)
             }?,
             None => self.over_network(stream, |shmem| shmem.get(&mut values[..], source, pe))?,
         }
@@ -106,7 +119,9 @@ impl Shared {
     ) -> Result<(), Error> {
         if bytes > 0 {
             // SAFETY: the caller's promise.
-            unsafe { self.open.memory.copy(stream, to, from, bytes) }?;
+            traced("copy", || unsafe {
+                self.open.memory.copy(stream, to, from, bytes)
+            })?;
         }
         Ok(())
     }

@@ -7,14 +7,14 @@ use std::thread;
 use std::time::Duration;
 
 use rushmem_bootstrap::Method;
-use rushmem_core::device::{Device, Memory};
+use rushmem_core::device::Device;
 use rushmem_core::fault::{self, Cause, Fault, Position, Record};
 use rushmem_ipc::Link;
 
-use crate::backends::simulated_thread;
+use crate::backends::{OpenDevice, simulated_thread};
 use crate::process::lock;
 use crate::relay::Pages;
-use crate::{Error, global_exit, stdio};
+use crate::{Error, global_exit, long_wait, observation, stdio};
 
 /// A GPU cannot interrupt the host, so its fault record is read this often.
 const FAULT_POLL: Duration = Duration::from_millis(10);
@@ -43,6 +43,10 @@ pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
                 device
                     .fault()
                     .inspect(|record| end(Some(record.position()), record));
+                if let Some(board) = device.long_waits() {
+                    // SAFETY: only this thread does that.
+                    unsafe { long_wait::watch_board(board) };
+                }
             }
             if let Some(pages) = &*lock(&GUEST_RECORD) {
                 // SAFETY: zeroed memory, which the lock keeps alive.
@@ -54,7 +58,13 @@ pub(crate) fn install(link: &'static Link) -> Result<(), Error> {
                     } => global_exit::exit_all(values[0] as i32),
                     _ => end(Some(record.position()), record),
                 });
+                // SAFETY: the same, and only this thread takes reports.
+                unsafe {
+                    long_wait::watch_board(Record::long_waits(pages.address as *const Record))
+                };
             }
+            long_wait::watch_link(link);
+            observation::flush_trace();
         }
     };
     let watcher = thread::Builder::new()
@@ -70,12 +80,17 @@ pub(crate) fn watch(device: Option<&Arc<dyn Device>>) {
 }
 
 /// The address at which guests' kernels report faults, for as long as the device is watched.
-pub(crate) fn guest_record(memory: &Arc<dyn Memory>) -> Result<usize, Error> {
+pub(crate) fn guest_record(open: &OpenDevice) -> Result<usize, Error> {
     Ok(match &mut *lock(&GUEST_RECORD) {
         Some(pages) => pages.address,
         none => {
-            none.insert(Pages::new(memory, size_of::<Record>())?)
-                .address
+            let record = none
+                .insert(Pages::new(&open.memory, size_of::<Record>())?)
+                .address;
+            // SAFETY: zeroed memory, which the lock keeps alive.
+            let board = unsafe { Record::long_waits(record as *const Record) };
+            long_wait::prepare(board, &*open.device);
+            record
         }
     })
 }
@@ -100,16 +115,31 @@ pub fn abort(reason: &dyn Display) -> ! {
 }
 
 pub(crate) fn end(thread: Option<Position>, reason: &dyn Display) -> ! {
-    static FIRST: Mutex<()> = Mutex::new(());
-    let _only_one_report = lock(&FIRST);
+    observation::wind_up();
+    say_and_exit(as_pe(thread, reason))
+}
+
+pub(crate) fn say_as_pe(thread: Option<Position>, text: &dyn Display) {
+    say(as_pe(thread, text));
+}
+
+fn as_pe(thread: Option<Position>, text: &dyn Display) -> String {
     let pe = LINK
         .get()
         .map_or_else(|| Method::detect().expected_pe(), |link| link.my_pe());
-    let thread = thread
-        .map(|thread| format!(", {thread}"))
-        .unwrap_or_default();
-    // One write, so that the lines of several PEs do not mix.
-    let _ = io::stderr().write_all(format!("rushmem: PE {pe}{thread}: {reason}\n").as_bytes());
+    let thread = thread.map(|thread| format!(", {thread}"));
+    format!("PE {pe}{}: {text}", thread.unwrap_or_default())
+}
+
+/// In one write, so that the lines of several PEs do not mix.
+pub(crate) fn say(text: impl Display) {
+    let _ = io::stderr().write_all(format!("rushmem: {text}\n").as_bytes());
+}
+
+pub(crate) fn say_and_exit(text: impl Display) -> ! {
+    static FIRST: Mutex<()> = Mutex::new(());
+    let _only_one_report = lock(&FIRST);
+    say(text);
     // SAFETY: ends the process. Exit handlers are skipped because a GPU driver's would wait for
     // kernels that never end.
     unsafe { libc::_exit(1) }

@@ -22,6 +22,7 @@ impl Job {
 /// [`Job::global_exit`] for a PE that has met the others, whether or not it has opened its device.
 pub fn exit_all(status: i32) -> ! {
     stdio::flush_output();
+    crate::observation::wind_up();
     // All that a process can pass on.
     let status = status as u8;
     fatal::LINK
@@ -35,6 +36,7 @@ pub(crate) fn follow(status: u8) -> ! {
     static FIRST: Mutex<()> = Mutex::new(());
     let _only_one_thread = lock(&FIRST);
     stdio::flush_all(FLUSH_PATIENCE);
+    crate::observation::flush_trace();
     rushmem_bootstrap::take_leave();
     // SAFETY: ends the process. Exit handlers would run beside threads that use what they free.
     unsafe { libc::_exit(status.into()) }

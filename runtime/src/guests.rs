@@ -85,10 +85,7 @@ impl Job {
     pub fn environment(&self) -> Result<Environment, Error> {
         let (wiring, mut state) = (&self.0.wiring, self.0.state());
         state.proxy = wiring.proxy.as_ref().map_or(0, |proxy| proxy.address(0));
-        Ok(Environment::new(
-            state,
-            fatal::guest_record(&self.0.open.memory)?,
-        ))
+        Ok(Environment::new(state, fatal::guest_record(&self.0.open)?))
     }
 
     /// Runs `queue`, which queues a kernel that may fill the device, once the courier has its place.

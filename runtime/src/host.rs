@@ -21,9 +21,13 @@ pub(crate) fn new<'a>(
         spins_before_yield,
         yield_now: thread::yield_now,
         before_failing: crate::fatal::await_verdict,
-        nanoseconds: || {
-            let now = clock_gettime(ClockId::Monotonic);
-            now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-        },
+        nanoseconds,
+        still_waiting: crate::long_wait::for_memory,
+        unobserved: None,
     }
+}
+
+pub(crate) fn nanoseconds() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

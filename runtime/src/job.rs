@@ -1,12 +1,12 @@
 //! A PE's membership of its job.
 
 use std::fmt;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rushmem_core::Ctx;
 use rushmem_core::device::{ModuleId, Properties, State};
 use rushmem_core::fault::{Cause, Fault};
+use rushmem_core::observe::Kind;
 use rushmem_core::transport::Pending;
 use rushmem_ipc::{Heaps, Link, Segment};
 use serde::Serialize;
@@ -15,12 +15,13 @@ use serde::de::DeserializeOwned;
 use crate::allocator::Allocator;
 use crate::backends::OpenDevice;
 use crate::module::Loaded;
+use crate::observation::{self, called};
 use crate::process::{self, lock};
 use crate::rendezvous::Rendezvous;
 use crate::stream::Streams;
 use crate::transports::{Choice, is_one_machine};
 use crate::wiring::Wiring;
-use crate::{Config, DeviceKind, Error, fatal};
+use crate::{Config, DeviceKind, Error, fatal, long_wait};
 
 /// The job, and its handles that are not finalized. A job that failed stays here until the process
 /// ends, because taking it down could wait for good on a kernel that waits for a peer.
@@ -80,6 +81,7 @@ pub fn init() -> Result<Job, Error> {
 }
 
 /// Joins the job as the environment says, runs `program`, and finalizes if that succeeds.
+#[track_caller]
 pub fn run<T, E: From<Error>>(program: impl FnOnce(&Job) -> Result<T, E>) -> Result<T, E> {
     Config::from_env()?.run(program)
 }
@@ -95,7 +97,9 @@ impl Job {
         let shared = Arc::new(link.agree("start", Shared::new(config, link))?);
         shared.allocator.start(&shared, config)?;
         shared.allow_stand_ins()?;
-        link.set_active(true)?;
+        shared.introduce();
+        long_wait::start(config, &shared);
+        shared.together(Kind::Gather, || link.set_active(true))?;
         fatal::watch(Some(&shared.open.device));
         *current = Some((shared.clone(), 1));
         Ok(Self(shared))
@@ -103,23 +107,34 @@ impl Job {
 
     /// Completes this PE's work, waits for all PEs, and frees everything. If the process holds
     /// other handles from [`init`], it only waits.
+    #[track_caller]
     pub fn finalize(self) -> Result<(), Error> {
+        called();
         let mut current = lock(&CURRENT);
         self.0.complete_all()?;
+        self.0.finish_observing()?;
         self.0.head_for_hub();
-        self.0.link.gather("finalize", &())?;
+        (self.0).together(Kind::Finalize, || self.0.link.gather("finalize", &()))?;
         current.take_if(|(_, handles)| {
             *handles -= 1;
             *handles == 0
         });
         if current.is_none() {
             fatal::watch(None);
+            observation::probe().inspect(|probe| probe.set_regions(Vec::new()));
             self.0.wiring.stop(self.0.link)?;
             self.0.link.set_active(false)?;
         }
         // Under the lock, so that two jobs never exist at once.
         drop(self);
         Ok(())
+    }
+
+    /// For bindings that finalize for a program which has exited without doing so: says that this is
+    /// one. The job then ends if another PE waits for seconds, since it may be waiting for this one.
+    #[doc(hidden)]
+    pub fn linger(&self) {
+        self.0.link.linger();
     }
 
     /// This PE's number.
@@ -173,13 +188,16 @@ impl Job {
 
     /// Waits for all PEs and returns each one's `value`. It goes through the launcher, so it takes
     /// tens of microseconds and needs no symmetric memory: it is for set-up and results.
+    #[track_caller]
     pub fn gather<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>, Error> {
+        called();
         self.0.head_for_hub();
-        Ok(self.0.link.gather("gather", value)?)
+        Ok((self.0).together(Kind::Gather, || self.0.link.gather("gather", value))?)
     }
 
     /// Completes the work of the default stream and the default context, and waits until all PEs
     /// have done so.
+    #[track_caller]
     pub fn barrier_all(&self) -> Result<(), Error> {
         self.blocking().barrier(self.world())
     }
@@ -191,7 +209,7 @@ impl Shared {
             let choice = Choice::new(config, is_one_machine(link))?;
             let (index, pes) = link.place_on_machine();
             let open = config
-                .device
+                .chosen_device()?
                 .open(config, config.gpu.unwrap_or(index), pes)?;
             let heaps = Arc::new(Heaps::new(open.memory.clone(), link)?);
             // Loaded now: later it could wait behind a kernel that spins, or break a capture.
@@ -200,8 +218,11 @@ impl Shared {
             Ok::<_, Error>((choice, open, heaps, loaded, builtins))
         };
         let (choice, open, heaps, loaded, builtins) = link.agree("open the device", prepare())?;
-        let choices = format!("{} over {choice}", open.kind);
+        let checked = if config.check { ", checked" } else { "" };
+        let traced = config.trace.as_ref().map_or("", |_| ", traced");
+        let choices = format!("{} over {choice}{checked}{traced}", open.kind);
         Error::unless_equal("the backends", link.gather("compare backends", &choices)?)?;
+        observation::start(config, link)?;
         Ok(Self {
             wiring: Wiring::new(config, choice, link, (&open, builtins), &heaps)?,
             streams: Streams::new(open.device.clone())?,
@@ -218,10 +239,7 @@ impl Shared {
 
     #[inline]
     pub(crate) fn state(&self) -> State {
-        State {
-            heap_len: self.wiring.host.heap_len.load(Ordering::Acquire),
-            ..self.wiring.state
-        }
+        self.wiring.visible_state()
     }
 
     #[inline]

@@ -108,6 +108,7 @@ pub struct Module<'job> {
 
 impl Module<'_> {
     /// Runs a kernel on the default stream, and waits for it.
+    #[track_caller]
     pub fn run<A>(&self, shape: Shape, call: Call<A>) -> Result<(), Error> {
         self.job.blocking().launch(self, shape, call)
     }

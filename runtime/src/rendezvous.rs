@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::quality::FixedState;
 use rushmem_core::device::RENDEZVOUS_OFFSET;
+use rushmem_core::observe::{ATTEMPTS_A_LOOK, Kind};
 
-use crate::Error;
 use crate::job::Shared;
+use crate::{Error, long_wait};
 
 /// A digest is odd. This stands for a PE that is on its way to the hub.
 const AT_THE_HUB: u64 = 0;
@@ -28,10 +29,14 @@ impl Shared {
             return false;
         };
         (0..self.link.n_pes()).all(|pe| {
-            let ([shown, theirs], mut attempts) = (self.notice(pe, number), 0_u32);
+            let ([shown, theirs], mut attempts, mut since) = (self.notice(pe, number), 0_u32, 0);
             while shown.load(Ordering::Acquire) != number {
                 self.wiring.host.idle(attempts);
-                attempts = attempts.saturating_add(1);
+                attempts += 1;
+                if attempts.is_multiple_of(ATTEMPTS_A_LOOK) {
+                    since = long_wait::for_step(step, since);
+                    attempts = attempts.min(1 << 30);
+                }
             }
             theirs.load(Ordering::Relaxed) == digest
         })
@@ -39,12 +44,14 @@ impl Shared {
 
     /// Fails on all PEs if `outcome` is a failure on any.
     pub(crate) fn agree<T>(&self, step: &str, outcome: Result<T, Error>) -> Result<T, Error> {
-        if outcome.is_err() {
-            self.head_for_hub();
-        } else if self.is_unanimous(step, ()) {
-            return outcome;
-        }
-        self.link.agree(step, outcome)
+        self.together(Kind::Allocate, || {
+            if outcome.is_err() {
+                self.head_for_hub();
+            } else if self.is_unanimous(step, ()) {
+                return outcome;
+            }
+            self.link.agree(step, outcome)
+        })
     }
 
     /// Comes before a step at the hub that PEs might take in place of another, so that none waits

@@ -1,7 +1,10 @@
 //! The environment variables that users can set.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Error;
@@ -37,14 +40,29 @@ settings! {
     TIMEOUT: "RUSHMEM_TIMEOUT" = "60", "Seconds that a PE on another machine may be out of reach before the job ends; 0 waits for ever";
     INTERFACE: "RUSHMEM_INTERFACE" = "auto", "The network interface, such as eth0, on which PEs of several machines meet";
     MEETING_PORT: "RUSHMEM_MEETING_PORT" = "auto", "The port on which PEs meet when torchrun spans machines; auto is the one after MASTER_PORT";
+    LONG_WAIT: "RUSHMEM_LONG_WAIT" = "60", "Seconds after which a wait says what it waits for; with 0 it never does";
+    LONG_WAIT_FATAL: "RUSHMEM_LONG_WAIT_FATAL" = "0", "With 1, such a wait ends the job";
+    CHECK: "RUSHMEM_CHECK" = "0", "With 1, races, mismatched collectives and deadlocks are reported and end the job";
+    TRACE: "RUSHMEM_TRACE" = "", "A file for a timeline of all operations, which Perfetto opens";
     SIM_WAVE: "RUSHMEM_SIM_WAVE" = "32", "The simulator's wave size: 32 or 64";
-    SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves";
+    SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds the checker's delays";
     SIM_LOCK_STEP: "RUSHMEM_SIM_LOCK_STEP" = "0", "With 1, a simulated lane that spins holds up the rest of its wave, as on AMD GPUs";
     SIM_STAGING: "RUSHMEM_SIM_STAGING" = "0", "With 1, the network reaches the simulator's heap only through a kernel, as it does a GPU's";
     SYMMETRIC_SIZE: "SHMEM_SYMMETRIC_SIZE" = "0", "Heap to set up at the start, such as 512m or 1.5G; it grows on demand from there";
 }
 
 impl Setting {
+    /// A file's name need not be text, and its case matters.
+    pub(crate) fn path(self) -> Result<Option<PathBuf>, Error> {
+        let value = env::var_os(self.name).unwrap_or_default();
+        let name = OsStr::from_bytes(value.as_bytes().trim_ascii());
+        self.read(&[], |text| match parse_switch(text) {
+            Ok(true) => Err("expected the name of a file"),
+            Ok(false) => Ok(None),
+            Err(_) => Ok((!name.is_empty()).then(|| name.into())),
+        })
+    }
+
     pub(crate) fn read<T, E: Display>(
         self,
         overrides: &[(Setting, String)],

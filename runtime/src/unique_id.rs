@@ -61,9 +61,7 @@ impl UniqueId {
 
     /// Reads what [`to_bytes`](Self::to_bytes) gave.
     pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Result<Self, Error> {
-        String::from_utf8_lossy(bytes)
-            .trim_end_matches('\0')
-            .parse()
+        String::from_utf8_lossy(bytes).parse()
     }
 
     fn find_door(&self, doors: &[Door]) -> Option<usize> {
@@ -112,7 +110,8 @@ impl FromStr for UniqueId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let invitation = text.trim().strip_prefix(PREFIX).and_then(Invitation::parse);
+        let text = text.trim_matches(|c: char| c == '\0' || c.is_whitespace());
+        let invitation = text.strip_prefix(PREFIX).and_then(Invitation::parse);
         let id = invitation.map(Self);
         id.filter(|id| id.to_string().len() <= Self::BYTES)
             .ok_or_else(|| {

@@ -1,7 +1,9 @@
 //! How a PE is connected to the others: its window, its transport, and what kernels need for that.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use rushmem_check::{Observed, Probe};
 use rushmem_core::cpu::{Host, Poll};
 use rushmem_core::device::{ModuleId, State};
 use rushmem_core::transport::{Pending, Transport, Window};
@@ -11,7 +13,7 @@ use crate::backends::{OpenDevice, unavailable};
 use crate::cpus::Cpus;
 use crate::relay::{Courier, Inbox, Proxy};
 use crate::transports::{Choice, Connection};
-use crate::{Config, DeviceKind, Error, LocalHeap, Site, host};
+use crate::{Config, DeviceKind, Error, LocalHeap, Site, host, observation};
 
 /// Spinning this often takes some microseconds: longer than a running peer needs to answer.
 const SPINS_WITH_A_CORE_EACH: u32 = 1000;
@@ -21,13 +23,22 @@ const SPINS_ON_A_NETWORK: u32 = 30;
 
 /// Fields are dropped in this order, each before what it uses.
 pub(crate) struct Wiring {
-    /// Borrows `poll` and the connection's transport.
+    /// Borrows `disguise`, or else `poll` and the connection's transport.
     pub(crate) host: Host<'static>,
+    disguise: Option<Box<Disguise>>,
     _poll: Option<Box<Poll>>,
     pub(crate) proxy: Option<Proxy>,
     pub(crate) connection: Connection,
     pub(crate) courier: Staging,
     pub(crate) state: State,
+}
+
+/// What the threads of an observed job get in place of its transport.
+struct Disguise {
+    transport: Arc<dyn Transport>,
+    poll: Box<Poll>,
+    /// What they would get otherwise.
+    plain: Host<'static>,
 }
 
 /// The courier, if the heap needs one. Dropping this stops it.
@@ -86,7 +97,7 @@ impl Wiring {
                 pe: link.my_pe(),
                 applier: match &courier.0 {
                     Some(courier) => Arc::new(Inbox::new(courier.clone(), heaps.window())),
-                    None => ipc,
+                    None => ipc.clone(),
                 },
             },
             maps_peers: false.into(),
@@ -126,14 +137,60 @@ impl Wiring {
             let poll = poll.as_deref().map(|poll| &*std::ptr::from_ref(poll));
             host::new(&*Arc::as_ptr(transport), poll, spins)
         };
-        Ok(Self {
+        let wiring = Self {
             host,
+            disguise: None,
             _poll: poll,
             proxy,
             connection,
             courier,
             state,
-        })
+        };
+        Ok(
+            match observation::probe().filter(|_| open.kind.has_host_heap()) {
+                Some(probe) => wiring.observed_by(probe, ipc),
+                None => wiring,
+            },
+        )
+    }
+
+    /// Sends all operations past `probe`. `mapped` reaches the heaps of the window.
+    fn observed_by(mut self, probe: &'static Probe, mapped: Arc<dyn Transport>) -> Self {
+        let mapped = (self.connection.window.unwrap_or_default(), mapped);
+        let observed = Observed::new(probe, mapped, self.connection.transport.clone());
+        let (transport, plain) = (Arc::new(observed), self.host);
+        let (polled, plain_poll) = (transport.clone(), plain.poll);
+        let poll = move || {
+            polled
+                .progress()
+                .and(plain_poll.map_or(Ok(()), |poll| poll()))
+        };
+        let disguise = self.disguise.insert(Box::new(Disguise {
+            transport,
+            poll: Box::new(poll),
+            plain,
+        }));
+        // SAFETY: the box does not move with its pointer, and is dropped after `host`.
+        let it = unsafe { &*std::ptr::from_ref::<Disguise>(disguise) };
+        self.host = Host {
+            unobserved: Some((&it.plain, self.state.mapped_pes)),
+            ..host::new(&*it.transport, Some(&*it.poll), it.plain.spins_before_yield)
+        };
+        self
+    }
+
+    /// The state as the program's threads see it.
+    #[inline]
+    pub(crate) fn visible_state(&self) -> State {
+        State {
+            heap_len: self.host.heap_len.load(Ordering::Acquire),
+            mapped_pes: if self.disguise.is_some() {
+                0
+            } else {
+                self.state.mapped_pes
+            },
+            ..self.state
+        }
     }
 
     /// Completes `pending`, with what kernels that have ended left in the rings.
@@ -141,8 +198,8 @@ impl Wiring {
         if let Some(proxy) = &self.proxy {
             proxy.drain(None)?;
         }
-        if !self.state.maps_all() {
-            self.connection.transport.quiet(pending)?;
+        if !self.visible_state().maps_all() {
+            self.host.transport.quiet(pending)?;
         }
         Ok(())
     }

@@ -116,3 +116,49 @@ impl Store for Pmi {
         let _ = self.ask("finalize", "finalize_ack");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn random_answers_give_their_value_or_an_error() {
+        let words = [
+            "cmd=get_result",
+            "cmd=",
+            "rc=0",
+            "rc=-1",
+            "value=7",
+            "value",
+            "=",
+            "\0",
+            "é",
+        ];
+        let (mut rng, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..5000 {
+            let said = Vec::from_iter((0..rng.usize(..6)).map(|_| words[rng.usize(..words.len())]));
+            let mut answer = said.join(" ").into_bytes();
+            let is_garbled = rng.u8(..4) == 0;
+            if is_garbled {
+                answer.extend((0..rng.usize(..2 * LONGEST_LINE as usize)).map(|_| rng.u8(11..)));
+            }
+            let (socket, mut launcher) = UnixStream::pair().unwrap();
+            launcher.write_all(&answer).unwrap();
+            launcher.shutdown(std::net::Shutdown::Write).unwrap();
+            let (job, pe, pes) = (String::new(), 0, 1);
+            let member = Member { job, pe, pes };
+            let value = Pmi { socket, member }.get(0, "key");
+            let first = |key: &str| said.iter().copied().find(|word| word.starts_with(key));
+            let is_good = first("cmd=") == Some("cmd=get_result")
+                && first("rc=") != Some("rc=-1")
+                && first("value=").is_some();
+            accepted += usize::from(value.is_ok());
+            if !is_garbled {
+                assert_eq!(value.ok().as_deref(), is_good.then_some("7"), "{said:?}");
+            }
+        }
+        assert!(accepted > 50);
+    }
+}

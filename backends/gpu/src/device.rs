@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use rushmem_core::BackendError;
 use rushmem_core::device::{Device, Graphs, Launch, Memory, ModuleId, Properties, StreamId};
 use rushmem_core::fault::Record;
+use rushmem_core::observe::LongWaits;
 
 use crate::memory::Seams;
 use crate::{Card, Driver, Result};
@@ -153,6 +154,11 @@ unsafe impl<D: Driver> Device for Gpu<D> {
     fn fault(&self) -> Option<&Record> {
         // SAFETY: zeroed when the GPU was opened, and freed only when it is dropped.
         unsafe { Record::completed(self.record as *mut Record) }
+    }
+
+    fn long_waits(&self) -> Option<&LongWaits> {
+        // SAFETY: as above.
+        Some(unsafe { Record::long_waits(self.record as *mut Record) })
     }
 }
 

@@ -48,6 +48,7 @@ struct State {
     strangers: BTreeMap<u64, Connection>,
     admitted: HashMap<u64, u32>,
     room: Room,
+    failure: Option<String>,
 }
 
 impl Hub {
@@ -77,6 +78,7 @@ impl Hub {
             strangers: BTreeMap::new(),
             admitted: HashMap::new(),
             room: Room::new(host, invitation.secret.clone(), pes)?,
+            failure: None,
         });
         let shared = Arc::new(Shared {
             epoll,
@@ -90,6 +92,7 @@ impl Hub {
             if let Err(error) = hub.serve() {
                 let mut state = hub.lock();
                 let reason = format!("the job's hub has failed (see `ulimit -n`): {error}");
+                state.failure = Some(reason.clone());
                 state.room.end(reason);
                 hub.close_door(&mut state);
             }
@@ -104,6 +107,11 @@ impl Hub {
             pes: self.shared.lock().room.pes() as u32,
             invitation: self.invitation.clone(),
         }
+    }
+
+    /// Why it has stopped, if it has. PEs that had not joined yet only find its door closed.
+    pub fn failure(&self) -> Option<String> {
+        self.shared.lock().failure.clone()
     }
 
     /// Whether `pe` has started the library and not finalized it.
@@ -184,6 +192,8 @@ impl Shared {
         };
         let (socket, origin) = match door.accept() {
             Ok(accepted) => accepted,
+            // Only this user can knock at a local door, so whoever waits there is a PE.
+            Err(error) if is_shortage(&error) && door.address().is_local() => return Err(error),
             Err(error) if is_shortage(&error) => {
                 return state.strangers.pop_first().map(drop).ok_or(error);
             }
@@ -255,4 +265,57 @@ fn is_shortage(error: &io::Error) -> bool {
         Errno::from_io_error(error),
         Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::net::Shutdown;
+
+    use super::*;
+    use crate::wire::{Offer, Request, VERSION, frame};
+
+    #[test]
+    fn the_hub_outlives_garbled_messages() {
+        let (mut rng, mut answered) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..1000 {
+            let hub = Hub::open(1, drop).unwrap();
+            let Invitation { address, secret } = hub.invitation.clone();
+            let mut talk = frame(&Hello {
+                version: VERSION.into(),
+                secret,
+                pe: 0,
+                pes: 1,
+                machine: "machine".into(),
+            });
+            let offer = Request::Gather(Offer {
+                step: "step".into(),
+                data: vec![1, 2, 3],
+                makes_active: Some(true),
+            });
+            let requests = [offer, Request::Descriptor { pe: 0 }, Request::Placement];
+            talk.extend(requests.iter().flat_map(frame));
+            for _ in 0..rng.usize(1..4) {
+                let index = rng.usize(..talk.len());
+                talk[index] = [rng.u8(..), rng.u8(..4), 0xff][rng.usize(..3)];
+            }
+            let deadline = Duration::from_secs(60);
+            let mut socket = address.connect(Some(deadline), None).unwrap();
+            socket.set_read_timeout(Some(deadline)).unwrap();
+            socket.send(&talk).unwrap();
+            socket.shutdown(Shutdown::Write).unwrap();
+            // A hub that has panicked or is stuck does not hang up.
+            let mut replies = Vec::new();
+            let outcome = socket
+                .read_to_end(&mut replies)
+                .map_err(|error| error.kind());
+            assert!(
+                matches!(outcome, Ok(_) | Err(ErrorKind::ConnectionReset)),
+                "{talk:?}"
+            );
+            assert!(!hub.shared.state.is_poisoned(), "{talk:?}");
+            answered += usize::from(replies.len() > 20);
+        }
+        assert!(answered > 100);
+    }
 }

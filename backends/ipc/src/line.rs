@@ -75,7 +75,21 @@ impl Line {
         request: &Request,
         descriptor: Option<BorrowedFd>,
     ) -> Result<(Reply, Option<OwnedFd>), Error> {
-        let mut ending = self.take_turn();
+        self.ask_in_turn(self.take_turn(), request, descriptor)
+    }
+
+    /// Like `ask`, unless another thread is waiting for a reply, which may take long.
+    pub(crate) fn try_ask(&self, request: &Request) -> Option<Result<Reply, Error>> {
+        let outcome = self.ask_in_turn(self.turn.try_lock().ok()?, request, None);
+        Some(outcome.map(|(reply, _)| reply))
+    }
+
+    fn ask_in_turn(
+        &self,
+        mut ending: MutexGuard<Option<String>>,
+        request: &Request,
+        descriptor: Option<BorrowedFd>,
+    ) -> Result<(Reply, Option<OwnedFd>), Error> {
         let mut unsent = None;
         if ending.is_none() {
             unsent = self.send(request, descriptor).err();

@@ -5,8 +5,9 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,6 +32,8 @@ pub struct Link {
     pub(crate) neighbours_line: Option<Line>,
     /// Those that this PE holds for the others.
     pub(crate) hubs: Vec<Hub>,
+    /// The step that this PE waits in, and since when.
+    waiting: Mutex<Option<(String, Instant)>>,
 }
 
 impl Link {
@@ -52,6 +55,7 @@ impl Link {
             line,
             neighbours_line: None,
             hubs: Vec::new(),
+            waiting: Mutex::default(),
         }
     }
 
@@ -130,6 +134,18 @@ impl Link {
         }
     }
 
+    /// Tells the hub that this PE's program has ended, and that it only stays to finalize.
+    pub fn linger(&self) {
+        // If it fails the job is over already, and finalizing finds out why.
+        let _ = (self.line.as_ref()).map(|line| line.send(&Request::Lingering, None));
+    }
+
+    /// Fails if a PE [lingers](Self::linger). It asks the hub only if no other thread is doing so.
+    pub fn require_all_running(&self) -> Result<(), Error> {
+        let reply = (self.line.as_ref()).and_then(|line| line.try_ask(&Request::AreAllRunning));
+        reply.transpose().map(drop)
+    }
+
     /// Waits until the hub is gone or has ended the job, for at most `timeout`, and says whether.
     pub fn wait_for_hangup(&self, timeout: Duration) -> bool {
         let Some(line) = &self.line else {
@@ -146,6 +162,16 @@ impl Link {
         value: &T,
     ) -> Result<Vec<T>, Error> {
         self.gather_with(step, value, None)
+    }
+
+    /// The step in which another thread waits for the other PEs, and for how long it has.
+    pub fn step_under_way(&self) -> Option<(String, Duration)> {
+        let waiting = self.waiting().clone();
+        waiting.map(|(step, since)| (step, since.elapsed()))
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Option<(String, Instant)>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fails on all PEs if `outcome` is a failure on any. A PE that failed keeps its own error.
@@ -236,10 +262,15 @@ impl Link {
         let data = wire::encode(value)?;
         let all = match &self.line {
             None => vec![data],
-            Some(line) => match line.ask(&offer(step, data), descriptor)? {
-                (Reply::Gathered(all), _) => all,
-                _ => return Err(unexpected_reply()),
-            },
+            Some(line) => {
+                *self.waiting() = Some((step.to_owned(), Instant::now()));
+                let reply = line.ask(&offer(step, data), descriptor);
+                *self.waiting() = None;
+                match reply? {
+                    (Reply::Gathered(all), _) => all,
+                    _ => return Err(unexpected_reply()),
+                }
+            }
         };
         let each = all.iter().cycle().take(self.pes as usize);
         Ok(each

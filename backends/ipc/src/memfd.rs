@@ -1,7 +1,7 @@
 //! Host memory that processes share.
 
 use std::io;
-use std::os::fd::{BorrowedFd, IntoRawFd};
+use std::os::fd::{AsFd, BorrowedFd, IntoRawFd};
 use std::ptr;
 use std::sync::atomic::{Ordering, fence};
 
@@ -9,7 +9,18 @@ use rushmem_core::BackendError;
 use rushmem_core::device::{Memory, StreamId};
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+use rustix::process::{Resource, getrlimit};
 use sysinfo::System;
+
+/// Sets the size of a memfd. The kernel would kill a process that goes past its limit for files.
+pub(crate) fn resize(file: impl AsFd, bytes: usize) -> io::Result<()> {
+    match getrlimit(Resource::Fsize).current {
+        Some(limit) if bytes as u64 > limit => Err(io::Error::other(format!(
+            "shared memory counts as a file, and {bytes} bytes are more than `ulimit -f` allows"
+        ))),
+        _ => Ok(ftruncate(file, bytes as u64)?),
+    }
+}
 
 /// Anonymous shared memory. A page takes room only once it is touched.
 pub struct HostMemory {
@@ -63,9 +74,10 @@ unsafe impl Memory for HostMemory {
     }
 
     fn create(&self, bytes: usize) -> Result<i32, BackendError> {
-        memfd_create("rushmem heap", MemfdFlags::CLOEXEC)
-            .and_then(|file| ftruncate(&file, bytes as u64).map(|()| file.into_raw_fd()))
-            .map_err(failed("allocate", bytes))
+        let file =
+            memfd_create("rushmem heap", MemfdFlags::CLOEXEC).map_err(failed("allocate", bytes))?;
+        resize(&file, bytes).map_err(BackendError::new)?;
+        Ok(file.into_raw_fd())
     }
 
     unsafe fn map(&self, address: usize, bytes: usize, fd: i32) -> Result<(), BackendError> {

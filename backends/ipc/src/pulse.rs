@@ -10,7 +10,7 @@ use std::sync::mpsc;
 use std::{ptr, thread};
 
 use libc::pthread_mutex_t;
-use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
+use rustix::fs::{MemfdFlags, fstat, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 const BYTES: usize = size_of::<pthread_mutex_t>();
@@ -27,7 +27,7 @@ fn map(file: &OwnedFd) -> io::Result<*mut pthread_mutex_t> {
 /// Returns a file with a mutex that this process holds for as long as it lives.
 pub(crate) fn start() -> io::Result<OwnedFd> {
     let file = memfd_create("rushmem pulse", MemfdFlags::CLOEXEC)?;
-    ftruncate(&file, BYTES as u64)?;
+    crate::memfd::resize(&file, BYTES)?;
     let mutex = map(&file)? as usize;
     let (locked, outcome) = mpsc::channel();
     thread::Builder::new()

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use constant_time_eq::constant_time_eq;
 
 use crate::connection::{Connection, Parcel};
-use crate::error::{describe_loss, name_pes};
+use crate::error::{describe_exit, describe_loss, name_pes};
 use crate::placement::Placement;
 use crate::ticket::random_text;
 use crate::wire::{Hello, Offer, Reply, Request, VERSION};
@@ -43,6 +43,8 @@ pub(crate) struct Room {
     /// Why no gather can finish any more.
     broken: Option<String>,
     ended: bool,
+    /// The first PE whose program has ended without finalizing.
+    lingering: Option<u32>,
 }
 
 #[derive(Default)]
@@ -64,6 +66,7 @@ impl Room {
             offers: BTreeMap::new(),
             placements: Vec::new(),
             broken: None,
+            lingering: None,
             ended: false,
         })
     }
@@ -143,6 +146,15 @@ impl Room {
                     self.send([pe], Parcel::new(&reply, None));
                 }
                 Some((Request::GlobalExit(status), _)) => self.exit_globally(status),
+                Some((Request::Lingering, _)) => _ = self.lingering.get_or_insert(pe),
+                Some((Request::AreAllRunning, _)) => {
+                    let reason = |other| describe_exit(&format!("PE {other}"), true);
+                    let reply = self
+                        .lingering
+                        .map(reason)
+                        .map_or(Reply::Done, Reply::Refused);
+                    self.send([pe], Parcel::new(&reply, None));
+                }
                 None => break,
             }
         }

@@ -45,6 +45,10 @@ pub(crate) enum Request {
     Placement,
     /// Has all PEs exit with this status.
     GlobalExit(u8),
+    /// The program has ended, and the PE only stays to finalize for it. It gets no reply.
+    Lingering,
+    /// Is refused, with the reason, if a PE lingers.
+    AreAllRunning,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -66,7 +66,7 @@ impl Network {
         let (shared, timeout, on_failure) =
             (self.sender.shared.clone(), setup.timeout, setup.on_failure);
         let thread = thread::Builder::new()
-            .name("rushmem-net".into())
+            .name("rushmem network".into())
             .spawn(move || progress::run(&shared, timeout, on_failure))
             .map_err(|error| BackendError::new(format_args!("cannot start a thread: {error}")))?;
         self.thread = Mutex::new(Some(thread));

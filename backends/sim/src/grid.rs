@@ -6,6 +6,7 @@ use std::sync::atomic::{Ordering, fence};
 use rushmem_core::BackendError;
 use rushmem_core::device::Launch;
 
+use crate::Reporter;
 use crate::lane::Stacks;
 use crate::schedule::Schedule;
 use crate::workgroup::Workgroup;
@@ -15,6 +16,7 @@ pub(crate) struct Run<'a> {
     pub(crate) launch: &'a Launch<'a>,
     pub(crate) wave_size: u32,
     pub(crate) lock_step: bool,
+    pub(crate) on_partial_barrier: Option<Reporter>,
     pub(crate) resident_workgroups: u32,
     pub(crate) schedule: Schedule,
     pub(crate) stacks: &'a Stacks,

@@ -58,7 +58,7 @@ pub(crate) enum Stop {
         value: u64,
         from: u32,
     },
-    Barrier(bool),
+    Barrier(&'static Location<'static>, bool),
     Pause(u32),
     Exit,
 }
@@ -223,8 +223,8 @@ impl Scheduler for Suspender<'_> {
         self.suspend(Stop::Exchange { mask, value, from })
     }
 
-    fn barrier(&self, predicate: bool) -> u32 {
-        self.suspend(Stop::Barrier(predicate)).value as u32
+    fn barrier(&self, place: &'static Location<'static>, predicate: bool) -> u32 {
+        self.suspend(Stop::Barrier(place, predicate)).value as u32
     }
 
     fn pause(&self, attempts: u32) {

@@ -28,11 +28,15 @@ pub enum WaveSize {
     Lanes64 = 64,
 }
 
+/// Prints a mistake, and ends the job.
+pub type Reporter = fn(&dyn std::fmt::Display) -> !;
+
 /// The simulated GPU.
 pub struct Sim {
     properties: Properties,
     seed: u64,
     stacks: lane::Stacks,
+    on_partial_barrier: Option<Reporter>,
 }
 
 impl Sim {
@@ -61,6 +65,16 @@ impl Sim {
             properties,
             seed,
             stacks: lane::Stacks::default(),
+            on_partial_barrier: None,
+        }
+    }
+
+    /// Has `report` hear of a barrier that some threads of a workgroup skip, or reach at another
+    /// place. Otherwise they count as arrived, as on a GPU.
+    pub fn checking_barriers(self, report: Option<Reporter>) -> Self {
+        Self {
+            on_partial_barrier: report,
+            ..self
         }
     }
 }
@@ -83,6 +97,7 @@ unsafe impl Device for Sim {
             resident_workgroups: self.resident_workgroups(launch)?,
             schedule: schedule::Schedule::new(self.seed),
             stacks: &self.stacks,
+            on_partial_barrier: self.on_partial_barrier,
             has_warned: false.into(),
         };
         // SAFETY: the caller vouches for the launch's state.

@@ -1,5 +1,7 @@
 //! The lanes of one wave: who runs next, and who has converged.
 
+use std::panic::Location;
+
 use rushmem_core::LaneMask;
 use rushmem_core::cpu::Exchange;
 use rushmem_core::fault::Position;
@@ -45,8 +47,16 @@ impl Wave {
         self.at_barrier == self.alive
     }
 
+    /// Each lane, and the barrier that it is at unless it has ended.
+    pub(crate) fn barriers(&self) -> impl Iterator<Item = (Position, Option<&Location<'static>>)> {
+        self.lanes.iter().map(|lane| match lane.stop {
+            Stop::Barrier(place, _) => (lane.position, Some(place)),
+            _ => (lane.position, None),
+        })
+    }
+
     pub(crate) fn barrier_votes(&self) -> usize {
-        let votes = |lane: &&Lane| matches!(lane.stop, Stop::Barrier(true));
+        let votes = |lane: &&Lane| matches!(lane.stop, Stop::Barrier(_, true));
         self.lanes.iter().filter(votes).count()
     }
 
@@ -73,7 +83,7 @@ impl Wave {
                 match unsafe { self.lanes[lane as usize].resume(run, memory) } {
                     Stop::Converge(_) => self.converging |= bit,
                     Stop::Exchange { .. } => self.exchanging |= bit,
-                    Stop::Barrier(_) => self.at_barrier |= bit,
+                    Stop::Barrier(..) => self.at_barrier |= bit,
                     Stop::Exit => self.alive &= !bit,
                     Stop::Pause(attempts) => {
                         paused |= bit;

@@ -1,9 +1,11 @@
 //! The waves of one workgroup, their memory and their barrier.
 
 use std::cell::Cell;
+use std::panic::Location;
 
 use rushmem_core::BackendError;
 
+use crate::Reporter;
 use crate::grid::Run;
 use crate::wave::Wave;
 
@@ -52,10 +54,28 @@ impl Workgroup {
                     self.index
                 )));
             }
+            if let Some(report) = run.on_partial_barrier {
+                self.require_one_barrier(report);
+            }
             let votes = self.waves.iter().map(Wave::barrier_votes).sum();
             self.waves
                 .iter_mut()
                 .for_each(|wave| wave.leave_barrier(votes));
+        }
+    }
+
+    fn require_one_barrier(&self, report: Reporter) {
+        let lanes = || self.waves.iter().flat_map(Wave::barriers);
+        let Some((there, Some(place))) = lanes().find(|(_, place)| place.is_some()) else {
+            return;
+        };
+        let at = |place: &Location| format!("waits at {}:{}", place.file(), place.line());
+        if let Some((absent, other)) = lanes().find(|(_, other)| *other != Some(place)) {
+            report(&format_args!(
+                "only a part of a workgroup reaches a barrier\n  {there} {}\n  {absent} {}",
+                at(place),
+                other.map_or("has left the kernel".to_owned(), at)
+            ));
         }
     }
 }

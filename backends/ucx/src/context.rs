@@ -25,7 +25,8 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn open(ucp: &'static Ucp, reach: &Reach) -> Result<Self> {
-        let mut settings = Vec::new();
+        // A PE that is killed while `posix` fills a segment leaves its file in /dev/shm. `sysv` is as fast.
+        let mut settings = Vec::from_iter(unless_set(("TLS", "^posix")));
         if reach.one_machine {
             settings.push(("NET_DEVICES", "lo"));
             // Else it warns about that device if UCX_TLS has no use for it.

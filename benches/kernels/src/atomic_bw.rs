@@ -113,7 +113,7 @@ fn sweep(
             shmem.workgroup().sync_threads();
         }
         // Through a mapping, a thread's writes to one cell stay in order. A network may swap them.
-        if shmem.peer(cells, job.target).is_none() {
+        if !shmem.is_direct(job.target) {
             shmem.workgroup().fence();
         }
         grid.sync_threads();

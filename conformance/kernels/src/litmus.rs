@@ -20,6 +20,8 @@ fn pass_messages<G: Group>(
     let (inbox, outbox) = (words.part(2, MESSAGE), words.part(4, MESSAGE));
     for round in 1..=setup.rounds {
         all.wait_until(acknowledged, Cmp::Ge, round - 1);
+        // The last message has been checked, but a non-blocking put may still own the outbox.
+        all.quiet();
         all.share(MESSAGE)
             .for_each(|i| all.local(outbox).set(i, round));
         send(inbox, outbox, round, next);
@@ -132,7 +134,7 @@ pub fn store_buffering(shmem: Ctx, setup: Setup) {
         let fresh = setup.words.part(0, 1);
         shmem
             .local(fresh)
-            .set(0, (shmem.g(word(next), 0) == round).into());
+            .set(0, (shmem.fetch(word(next), 0) == round).into());
         shmem.reduce(shmem.world(), rushmem_core::Or, fresh, fresh);
         setup.report.expect(
             &shmem,

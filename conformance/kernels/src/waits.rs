@@ -126,7 +126,7 @@ fn several<G: Group>(all: &Ctx<G>, setup: Setup) {
         returned,
     );
 
-    raise(all, cells, |index| index != 20);
+    raise(all, cells, |index| !matches!(index, 7 | 20 | 41));
     let own_values = Watch::vector(cells, Cmp::Eq, value);
     all.wait_all(own_values.skipping(|index| index == 20));
     for index in all.share(CELLS).filter(|&index| index != 20) {

@@ -5,6 +5,7 @@ use core::panic::Location;
 use crate::LaneMask;
 use crate::cpu::{Host, Point, SimThread};
 use crate::fault::{Cause, Fault};
+use crate::observe::{Place, Wait};
 
 /// The calling CPU thread.
 #[derive(Clone, Copy)]
@@ -41,6 +42,17 @@ impl<'a> Lane<'a> {
     #[inline(always)]
     pub(crate) fn host(self) -> Option<&'a Host<'a>> {
         Some(self.host)
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_host(self, host: &'a Host<'a>) -> Self {
+        Self { host, ..self }
+    }
+
+    /// Returns what to pass as `since` the next time; that starts as 0.
+    #[inline(always)]
+    pub(crate) fn still_waiting(self, wait: Wait, place: Place, since: u32) -> u32 {
+        (self.host.still_waiting)(wait, place, since)
     }
 
     #[inline(always)]
@@ -112,14 +124,16 @@ impl<'a> Lane<'a> {
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn sync_workgroup(self) {
         self.count_workgroup(false);
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn count_workgroup(self, predicate: bool) -> u32 {
         match self.sim {
-            Some(thread) => thread.scheduler.barrier(predicate),
+            Some(thread) => thread.scheduler.barrier(Location::caller(), predicate),
             None => predicate.into(),
         }
     }

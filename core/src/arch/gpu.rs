@@ -2,13 +2,16 @@
 
 use core::marker::PhantomData;
 use core::panic::Location;
+use core::sync::atomic::AtomicU32;
 
 #[cfg(feature = "guest")]
 use super::guest as kernel;
-use super::{Fence, Order, fence, fetch, store, target};
+use super::{Fence, Order, fence, fetch, load, store, target};
 use crate::LaneMask;
 use crate::cpu::{Host, Point, SimThread};
 use crate::fault::{Cause, Fault, Position, Record};
+use crate::long_wait::{Manner, Wait};
+use crate::observe::Place;
 use crate::transport::{Amo, AmoOp};
 
 /// The calling GPU thread.
@@ -73,6 +76,25 @@ impl<'a> Lane<'a> {
     #[inline(always)]
     pub(crate) fn host(self) -> Option<&'a Host<'a>> {
         None
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_host(self, _: &'a Host<'a>) -> Self {
+        self
+    }
+
+    /// Returns what to pass as `since` the next time; that starts as 0.
+    #[inline(always)]
+    pub(crate) fn still_waiting(self, wait: Wait, place: Place, since: u32) -> u32 {
+        // Scalars travel in registers.
+        time_wait(
+            wait.manner,
+            wait.offset,
+            wait.wanted,
+            wait.seen,
+            place,
+            since,
+        )
     }
 
     #[inline(always)]
@@ -166,6 +188,62 @@ fn report(cause: Cause, a: u64, b: u64, c: u64, place: &Location) -> ! {
         target::nap();
     }
     target::trap()
+}
+
+#[cold]
+#[inline(never)]
+fn time_wait(manner: Manner, offset: usize, wanted: u64, seen: u64, at: Place, since: u32) -> u32 {
+    let record = kernel::fault_record() as *mut Record;
+    let now = Wait::coarse(target::clock());
+    if since == 0 || since == Wait::REPORTED || record.is_null() {
+        return if since == 0 { now } else { since };
+    }
+    let own_line = if cfg!(feature = "guest") {
+        0
+    } else {
+        at.line()
+    };
+    // SAFETY: the record stays mapped while the module is loaded. Only the thread that claims the
+    // report writes it, and the host reads it only once `ready` is set.
+    unsafe {
+        let board = &(*record).long_waits;
+        let (report, word) = (board.report.get(), |it: &AtomicU32| it.as_ptr() as usize);
+        let patience = load(word(&board.patience), 4, Order::Relaxed) as u32;
+        if patience == 0 || Wait::between(since, now) < patience {
+            return since;
+        }
+        if fetch(
+            word(&board.claimed),
+            Amo::new(AmoOp::Swap, 1_u32),
+            Order::Acquire,
+        ) != 0
+        {
+            // One thread speaks for all that wait at the same line.
+            let line = load(&raw const (*report).line as usize, 4, Order::Relaxed);
+            return if line == own_line.into() {
+                Wait::REPORTED
+            } else {
+                since
+            };
+        }
+        (*report).wait = Wait {
+            manner,
+            offset,
+            wanted,
+            seen,
+        };
+        (*report).position = Position {
+            workgroup: target::workgroup_index(),
+            thread: kernel::thread_index(),
+        };
+        (*report).line = own_line;
+        if !cfg!(feature = "guest") {
+            (*report).file.set(at.file().as_bytes());
+        }
+        fence(Fence::Full);
+        store(word(&board.ready), 4, 1);
+    }
+    Wait::REPORTED
 }
 
 #[cfg(rushmem_panic_handler)]

@@ -1,6 +1,7 @@
 //! Barriers between PEs.
 
 use crate::arch::{self, Fence, Order};
+use crate::observe::{Collective, Kind};
 use crate::transport::{Amo, AmoOp, ContextId};
 use crate::{Cmp, Ctx, Group, Team};
 
@@ -27,12 +28,15 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn barrier(&self, team: Team) {
-        self.sync_threads();
-        if self.is_leader() {
-            self.drain_network();
-            self.thread().among(team).meet(team);
+        let call = || Collective::new(Kind::Barrier, team);
+        let ctx = self.announce(call);
+        ctx.sync_threads();
+        if ctx.is_leader() {
+            ctx.drain_network();
+            ctx.thread().among(team).meet(team);
         }
-        self.sync_threads();
+        ctx.sync_threads();
+        self.conclude(call);
     }
 
     /// Waits for all PEs of `team`. Their earlier stores are then visible, but their puts and
@@ -40,11 +44,14 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     pub fn sync(&self, team: Team) {
-        self.sync_threads();
-        if self.is_leader() {
-            self.thread().among(team).meet(team);
+        let call = || Collective::new(Kind::Sync, team);
+        let ctx = self.announce(call);
+        ctx.sync_threads();
+        if ctx.is_leader() {
+            ctx.thread().among(team).meet(team);
         }
-        self.sync_threads();
+        ctx.sync_threads();
+        self.conclude(call);
     }
 
     /// The context for a collective's own messages to the ranks of `team`.

@@ -6,6 +6,7 @@ use super::mailbox::Mailing;
 use super::{equal_part, require_apart};
 use crate::arch::in_registers;
 use crate::chunk::{CHUNK, Chunk};
+use crate::observe::{Collective, Kind};
 use crate::rma::{Local, require_room};
 use crate::{Ctx, Group, Strides, SymSlice, Team};
 
@@ -33,6 +34,22 @@ pub(super) enum Layout {
 }
 
 impl<'a> Plan<'a> {
+    fn describe(self, team: Team) -> Collective {
+        let kind = match (self.root, self.layout) {
+            (Some(_), _) => Kind::Broadcast,
+            (None, Layout::Personal) => Kind::Alltoall,
+            (None, _) => Kind::Fcollect,
+        };
+        let (me, nothing) = (team.rank, self.dest.slice(..0));
+        let source = if self.sends(me) { self.source } else { nothing };
+        let keeps_dest = self.root == Some(me) && (!self.delivers(me, me) || self.dest == source);
+        let dest = if keeps_dest { nothing } else { self.dest };
+        Collective {
+            root: self.root.map(|root| team.pe(root)),
+            ..Collective::new(kind, team).moving(dest, source, self.bytes)
+        }
+    }
+
     #[inline(always)]
     pub(super) fn sends(self, sender: u32) -> bool {
         self.root.is_none_or(|root| root == sender)
@@ -184,21 +201,35 @@ impl<G: Group> Ctx<'_, G> {
             dest.slice(used(strides.dest)).cast(),
             source.slice(used(strides.source)).cast(),
         );
-        let ctx = self.within(team);
+        let call = || Collective {
+            bytes: strides.count * strides.block * size_of::<T>(),
+            ..Collective::new(Kind::StridedAlltoall, team)
+        };
+        let all = self.announce(call);
+        let ctx = all.within(team);
         let source = source.slice(team.rank as usize * strides.count * strides.source..);
-        self.between_barriers(team, || {
+        all.between_barriers(team, || {
             for rank in (0..team.size).map(|distance| team.ahead(distance)) {
                 let dest = dest.slice(rank as usize * strides.count * strides.dest..);
                 // SAFETY: the destination is in the heap, and the barrier completes the get.
                 unsafe { ctx.get_strided_part(dest.span(self.state.heap), source, strides, rank) };
             }
         });
+        self.conclude(call);
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn exchange(&self, team: Team, plan: Plan) {
+        let call = || plan.describe(team);
+        self.announce(call).carry_out(team, plan);
+        self.conclude(call);
     }
 
     /// The way by mail is inlined: a lone wave spends more time on instructions than on the hop.
     #[inline(always)]
     #[track_caller]
-    fn exchange(&self, team: Team, plan: Plan) {
+    fn carry_out(&self, team: Team, plan: Plan) {
         if plan.bytes == 0 {
             return self.sync_threads();
         }

@@ -5,10 +5,14 @@
 //! read the mailings before it. Of any `LEAD` mailings in a row one is full. So no PE is ever more
 //! than `LEAD` ahead, and twice as many sets of mailboxes are enough.
 
+use core::panic::Location;
+
 use crate::arch::{self, Order};
 use crate::chunk::{CHUNK, Chunk};
 use crate::control::{MAILBOX_BYTES, MAILBOX_PES};
 use crate::copy::Turn;
+use crate::long_wait::{Kind, Wait};
+use crate::observe::Place;
 use crate::{Ctx, Group, SymSlice, Team};
 
 /// A CPU's barrier is so cheap that copying soon wins.
@@ -27,6 +31,7 @@ pub(super) struct Mailing<'a> {
     ctx: Ctx<'a>,
     team: Team,
     number: u32,
+    place: Place,
 }
 
 impl<'a, G: Group> Ctx<'a, G> {
@@ -55,6 +60,7 @@ impl<'a, G: Group> Ctx<'a, G> {
             ctx: self.thread().within(team),
             team,
             number: number as u32,
+            place: Location::caller(),
         });
         self.sync_threads();
         if self.is_leader() {
@@ -104,7 +110,7 @@ impl Mailing<'_> {
 
     /// The offset of the four words for chunk `index` from `sender`.
     #[inline(always)]
-    fn place(&self, sender: u32, index: usize) -> usize {
+    fn offset(&self, sender: u32, index: usize) -> usize {
         #[allow(clippy::modulo_one, reason = "it is 1 only on a GPU")]
         let set = self.number as usize / 2 % LEAD;
         let first = set * SET_WORDS + index % (MAILBOX_BYTES / CHUNK) * 4;
@@ -117,7 +123,7 @@ impl Mailing<'_> {
     pub(super) fn send(&self, rank: u32, index: usize, chunk: Chunk, bytes: usize) {
         let Some(address) = self
             .ctx
-            .route(self.place(self.team.rank, index), rank)
+            .route(self.offset(self.team.rank, index), rank)
             .address()
         else {
             return;
@@ -134,9 +140,10 @@ impl Mailing<'_> {
     /// Waits for the first `bytes` of chunk `index` from `rank`.
     #[inline(always)]
     pub(super) fn receive(&self, rank: u32, index: usize, bytes: usize) -> Chunk {
-        let address = self.ctx.state.heap + self.place(rank, index);
+        let address = self.ctx.state.heap + self.offset(rank, index);
         let mut words = [u64::from(self.number) << 32; 4];
         self.ctx.spin_until(
+            self.place,
             #[inline(always)]
             || {
                 for (i, word) in words.iter_mut().enumerate() {
@@ -145,9 +152,9 @@ impl Mailing<'_> {
                         *word = unsafe { arch::load(address + i * 8, 8, Order::Relaxed) };
                     }
                 }
-                words
-                    .iter()
-                    .fold(true, |all, word| all & ((word >> 32) as u32 == self.number))
+                let is_new = |word: &u64| (word >> 32) as u32 == self.number;
+                let are_new = words.iter().fold(true, |all, word| all & is_new(word));
+                are_new.then_some(()).ok_or(Wait::plain(Kind::Mail))
             },
         );
         Chunk([

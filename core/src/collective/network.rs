@@ -201,6 +201,7 @@ impl<G: Group> Ctx<'_, G> {
     }
 
     #[inline(never)]
+    #[track_caller]
     fn await_signals(&self, signal: Sym<u64>, count: u64) {
         self.wait_until(signal, Cmp::Ge, count);
     }

@@ -15,6 +15,7 @@ use crate::arch::in_registers;
 use crate::chunk::{CHUNK, Chunk};
 use crate::copy::Turn;
 use crate::fault::{Cause, require};
+use crate::observe::{Collective, Kind};
 use crate::rma::require_room;
 use crate::{Ctx, Group, Reduction, SymSlice, Team};
 
@@ -35,6 +36,15 @@ pub(super) enum Keep {
 }
 
 impl Keep {
+    fn kind(self) -> Kind {
+        match self {
+            Self::Total => Kind::Reduce,
+            Self::OwnTotal => Kind::ReduceScatter,
+            Self::Inclusive => Kind::InclusiveScan,
+            Self::Exclusive => Kind::ExclusiveScan,
+        }
+    }
+
     /// How many ranks go into this PE's result.
     #[inline(always)]
     pub(super) fn ranks(self, team: Team) -> u32 {
@@ -158,6 +168,26 @@ impl<G: Group> Ctx<'_, G> {
         if dest.offset() != own.offset() {
             require_apart(dest, source);
         }
+        let call = || Collective {
+            reduction: op.standard(),
+            ..Collective::new(keep.kind(), team).moving(dest, source, bytes)
+        };
+        self.announce(call)
+            .fold(team, op, (dest, source, own), keep);
+        self.conclude(call);
+    }
+
+    /// `own` is the part of the source that this PE's result comes from.
+    #[inline(always)]
+    #[track_caller]
+    fn fold<T: Pod>(
+        &self,
+        team: Team,
+        op: impl Reduction<T>,
+        (dest, source, own): (SymSlice<u8>, SymSlice<u8>, SymSlice<u8>),
+        keep: Keep,
+    ) {
+        let bytes = dest.len();
         let fold = Fold {
             team,
             keep,
@@ -202,7 +232,6 @@ impl<G: Group> Ctx<'_, G> {
         });
     }
 
-    /// `own` is the part of the source that this PE's result comes from.
     #[inline(never)]
     #[track_caller]
     fn fold_directly<T: Pod>(

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::require_apart;
+use crate::observe::{Collective, Kind};
 use crate::rma::{Local, require_room};
 use crate::transport::Completion;
 use crate::{Ctx, Group, SymSlice, Team};
@@ -46,7 +47,15 @@ impl<G: Group> Ctx<'_, G> {
                 len / size_of::<T>(),
             )
         };
-        self.gather(team, dest, source, sent, |_, _| {})
+        let call = |len| {
+            let call = Collective::new(Kind::Collect, team);
+            call.moving(dest.slice(..len).cast(), source.cast(), 0)
+        };
+        let total = self
+            .announce(|| call(0))
+            .gather(team, dest, source, sent, |_, _| {});
+        self.conclude(|| call(total));
+        total
     }
 
     /// Sends the elements `sends[i]` of `source` to rank `i`. `dest` gets what arrives, packed in
@@ -91,7 +100,15 @@ impl<G: Group> Ctx<'_, G> {
                 },
             );
         };
-        self.gather(team, dest, source, sent, arrived) / unit
+        let call = |len| {
+            let call = Collective::new(Kind::Alltoallv, team);
+            call.moving(dest.slice(..len).cast(), sends.slice(..pes).cast(), 0)
+        };
+        let total = self
+            .announce(|| call(0))
+            .gather(team, dest, source, sent, arrived);
+        self.conclude(|| call(total));
+        total / unit
     }
 
     /// Packs what each rank has `sent` into `dest`, and tells the leader where each has `arrived`.

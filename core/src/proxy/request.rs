@@ -175,6 +175,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn any_words_unpack_to_a_request_that_packs_to_the_same() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let request = Request::unpack([(); 4].map(|()| rng.u64(..)));
+            assert_eq!(Request::unpack(request.pack()), request);
+        }
+    }
+
+    #[test]
     fn every_field_survives_packing_at_both_extremes() {
         for (code, bits) in (0..12).flat_map(|code| (0..256_u32).map(move |bits| (code, bits))) {
             let on = |bit: u32| bits >> bit & 1 == 1;

@@ -24,6 +24,12 @@ pub(crate) struct Crew {
 }
 
 impl Crew {
+    /// Whether `lane` of the calling wave is the first of all its threads.
+    #[inline(always)]
+    pub(crate) fn is_led_by(self, lane: u32) -> bool {
+        self.wave == 0 && self.mask.lowest() == lane
+    }
+
     /// The calling wave by itself, and its turn among the others.
     #[inline(always)]
     pub(crate) fn one_wave_each(self) -> (Self, Turn) {

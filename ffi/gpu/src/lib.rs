@@ -15,6 +15,8 @@ macro_rules! export {
     )*};
 }
 
+#[path = "../../src/caller.rs"]
+mod caller;
 mod collectives;
 mod cuda;
 #[path = "../../src/failure.rs"]

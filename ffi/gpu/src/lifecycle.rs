@@ -53,6 +53,7 @@ extern "C" fn close_at_exit(status: i32, _: *mut c_void) {
             .is_ok()
     {
         Routine::new(c"exit").enter();
+        open().inspect(|this| this.job.linger());
         close();
     }
 }

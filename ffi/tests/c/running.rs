@@ -7,7 +7,9 @@ use rushmem_tests::{run, set};
 
 use crate::tree::{build, job, succeed};
 
-const TRANSPORTS: [&str; 3] = [
+/// The checker stands in for a transport, and must have nothing to say.
+const TRANSPORTS: [&str; 4] = [
+    "RUSHMEM_CHECK=1",
     "RUSHMEM_TRANSPORT=ipc",
     "RUSHMEM_TRANSPORT=ucx",
     "RUSHMEM_TRANSPORT=libfabric",
@@ -104,6 +106,8 @@ fn a_program_ends_well_without_finalizing() {
     for (way, status) in [("handler", 0), ("fail", 3), ("global", 4)] {
         run(job(2, &program).arg(way)).assert(status, &[]);
     }
+    let stranded = ["PE 1 ", "without finalizing", "waits in a barrier"];
+    run(job(2, &program).arg("early")).assert(1, &stranded);
 }
 
 #[test]

@@ -16,6 +16,7 @@ int main(int argc, char **argv) {
     block = shmem_malloc(8);
     if (me == 0) printf("%s\n", way);
     if (me == 1 && strcmp(way, "fail") == 0) return 3;
+    if (me == 1 && strcmp(way, "early") == 0) return 0;
     if (me == 1 && strcmp(way, "global") == 0) shmem_global_exit(4);
     shmem_barrier_all();
     return 0;

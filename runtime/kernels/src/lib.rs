@@ -12,3 +12,6 @@ pub mod courier;
 pub mod point_to_point;
 pub mod teams;
 pub mod words;
+
+/// Tells places in these kernels from those in a program.
+pub const SOURCE: &str = file!();

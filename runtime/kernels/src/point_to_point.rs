@@ -29,7 +29,7 @@ fn share(shmem: &Ctx, count: usize, unit: usize) -> Range<usize> {
 /// The end of a kernel completes what it did in mapped heaps, but not what a transport holds.
 #[inline(always)]
 fn finish(shmem: &Ctx, transfer: Transfer) {
-    if shmem.peer(transfer.remote, transfer.pe).is_none() {
+    if !shmem.is_direct(transfer.pe) {
         shmem.workgroup().quiet();
     }
 }

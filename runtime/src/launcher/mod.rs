@@ -27,7 +27,7 @@ use self::output::{Output, Relays};
 use self::processes::Processes;
 use self::signals::SignalWatch;
 use crate::backends::GpuSharing;
-use crate::{Config, Error, Setting};
+use crate::{Config, DeviceKind, Error, Setting};
 
 /// The status of a PE that wrote to a pipe that nobody reads.
 const BROKEN_PIPE: u8 = 128 + libc::SIGPIPE as u8;
@@ -100,7 +100,13 @@ impl Launcher {
                 "a job has 1 to {most} PEs, not {pes}"
             )));
         }
-        let device = Config::from_env_with(&self.settings)?.device;
+        let config = Config::from_env_with(&self.settings)?;
+        // A job that is checked uses no GPU.
+        let device = if config.check {
+            DeviceKind::Sim
+        } else {
+            config.device
+        };
         // The hub holds several descriptors for each PE.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(
@@ -145,6 +151,10 @@ impl Launcher {
         let outcome = pes
             .supervise(&hub, &inbox, &report_after_output)
             .map_err(Error::system("wait for the PEs"))?;
+        let outcome = match hub.failure() {
+            Some(failure) if outcome.status != 0 => Outcome::failed(1, failure),
+            _ => outcome,
+        };
         pes.signal(Signal::KILL, None);
         if let Some(failure) = &outcome.failure
             && !(outcome.status == BROKEN_PIPE && output::is_unread())

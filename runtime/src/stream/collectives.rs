@@ -15,6 +15,7 @@ use crate::{Error, Job};
 macro_rules! moving {
     ($($name:ident $kind:ident),*) => {$(
         #[doc = concat!("Queues [`Ctx::", stringify!($name), "`](crate::Ctx::", stringify!($name), ").")]
+        #[track_caller]
         pub fn $name<T: Pod>(&self, team: Team, dest: SymSlice<T>, source: SymSlice<T>) -> Result<(), Error> {
             self.collective(Kind::$kind, team, dest, source)
         }
@@ -24,6 +25,7 @@ macro_rules! moving {
 macro_rules! reducing {
     ($($name:ident $kind:ident),*) => {$(
         #[doc = concat!("Queues [`Ctx::", stringify!($name), "`](crate::Ctx::", stringify!($name), ").")]
+        #[track_caller]
         pub fn $name<T: Pod, R: StandardReduction<T>>(&self, team: Team, _op: R, dest: SymSlice<T>, source: SymSlice<T>) -> Result<(), Error> {
             self.collective(Kind::$kind(R::ERASED), team, dest, source)
         }
@@ -37,16 +39,19 @@ impl Stream<'_> {
     reducing!(reduce Reduce, reduce_scatter ReduceScatter, inclusive_scan InclusiveScan, exclusive_scan ExclusiveScan);
 
     /// Queues [`Ctx::barrier`](crate::Ctx::barrier).
+    #[track_caller]
     pub fn barrier(&self, team: Team) -> Result<(), Error> {
         self.builtin(ONE_THREAD, rushmem_barrier(team, true))
     }
 
     /// Queues [`Ctx::sync`](crate::Ctx::sync).
+    #[track_caller]
     pub fn sync(&self, team: Team) -> Result<(), Error> {
         self.builtin(ONE_THREAD, rushmem_barrier(team, false))
     }
 
     /// Queues [`Ctx::broadcast`](crate::Ctx::broadcast).
+    #[track_caller]
     pub fn broadcast<T: Pod>(
         &self,
         team: Team,
@@ -58,6 +63,7 @@ impl Stream<'_> {
     }
 
     /// Queues [`Ctx::alltoall`](crate::Ctx::alltoall).
+    #[track_caller]
     pub fn alltoall<T: Pod>(
         &self,
         team: Team,
@@ -71,6 +77,7 @@ impl Stream<'_> {
     }
 
     /// Queues [`Ctx::alltoall_strided`](crate::Ctx::alltoall_strided).
+    #[track_caller]
     pub fn alltoall_strided<T: Pod>(
         &self,
         team: Team,
@@ -87,6 +94,7 @@ impl Stream<'_> {
     }
 
     /// Queues [`Ctx::alltoallv`](crate::Ctx::alltoallv).
+    #[track_caller]
     pub fn alltoallv<T: Pod>(
         &self,
         team: Team,
@@ -105,6 +113,7 @@ impl Stream<'_> {
         )
     }
 
+    #[track_caller]
     pub(super) fn collective<T: Pod>(
         &self,
         kind: Kind,
@@ -157,10 +166,11 @@ impl Job {
 
     /// The PEs whose heaps are mapped here, or else this PE alone.
     pub fn shared(&self) -> Team {
-        Team::predefined(&self.0.state())[1]
+        Team::predefined(&self.0.wiring.state)[1]
     }
 
     /// Makes a team of the `size` members `start`, `start + stride`, ... of `parent`.
+    #[track_caller]
     pub fn split_strided(
         &self,
         parent: Team,
@@ -180,16 +190,19 @@ impl Job {
     }
 
     /// Lays `parent` out in rows of `columns` PEs, and returns this PE's row and column.
+    #[track_caller]
     pub fn split_2d(&self, parent: Team, columns: u32) -> Result<(Team, Team), Error> {
         self.change_team(parent, Change::Split2d { columns })
             .map(Into::into)
     }
 
     /// Ends a split team.
+    #[track_caller]
     pub fn destroy_team(&self, team: Team) -> Result<(), Error> {
         self.change_team(team, Change::Destroy).map(drop)
     }
 
+    #[track_caller]
     fn change_team(&self, team: Team, change: Change) -> Result<Made, Error> {
         self.stream().synchronize()?;
         // Its own stream, and so its own result, lets threads change different teams at once.

@@ -76,7 +76,9 @@ impl Stream<'_> {
 
 impl Graph<'_> {
     /// Queues the work on the stream that it was recorded on.
+    #[track_caller]
     pub fn launch(&self) -> Result<(), Error> {
+        crate::observation::called();
         let stream = self.stream;
         match &self.work {
             Work::Launches(launches) => launches

@@ -9,6 +9,7 @@ mod pool;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use rushmem_check::Op;
 use rushmem_core::device::{
     Graphs, Launch, ModuleId, Properties, RawCall, Shape, StreamId, grid_barrier_offset,
 };
@@ -18,6 +19,7 @@ pub use graph::Graph;
 pub(crate) use pool::Streams;
 
 use crate::job::Shared;
+use crate::observation::{called, note, traced};
 use crate::process::lock;
 use crate::{Error, Job, Module};
 
@@ -83,6 +85,7 @@ impl<'job> Stream<'job> {
     }
 
     /// Queues a kernel of `module`. A shape that the device cannot run is an error.
+    #[track_caller]
     pub fn launch<A>(&self, module: &Module, shape: Shape, call: Call<A>) -> Result<(), Error> {
         let (device, call) = (&self.job.open.device, call.raw());
         check(shape, device.properties()).map_err(|reason| refused(call, reason))?;
@@ -107,14 +110,18 @@ impl<'job> Stream<'job> {
     }
 
     /// Waits for all work queued so far.
+    #[track_caller]
     pub fn synchronize(&self) -> Result<(), Error> {
         if matches!(self.mode, Mode::Capturing(..)) {
             return Err(Error::Invalid(
                 "cannot wait for a stream while it is captured".to_owned(),
             ));
         }
+        called();
         // SAFETY: the device's own stream.
-        let outcome = unsafe { self.job.open.device.synchronize(self.id()) };
+        let outcome = traced("synchronize", || unsafe {
+            self.job.open.device.synchronize(self.id())
+        });
         // When a process dies under MPS, the kernels of all others on its GPU fail too. The launcher
         // is about to end this PE and name the right one, so the side effect goes unreported.
         outcome.map_err(|error| {
@@ -149,6 +156,7 @@ impl<'job> Stream<'job> {
         )
     }
 
+    #[track_caller]
     fn builtin<A>(&self, shape: Shape, call: Call<A>) -> Result<(), Error> {
         self.submit(self.job.builtins, shape, call.raw())
     }
@@ -172,11 +180,13 @@ impl<'job> Stream<'job> {
     }
 
     /// The shape is one that the device can run.
+    #[track_caller]
     fn submit(&self, module: ModuleId, shape: Shape, call: &RawCall) -> Result<(), Error> {
         if matches!(self.mode, Mode::Capturing(_, false)) {
             self.record(module, shape, call);
             return Ok(());
         }
+        called();
         let (turn, device) = (self.job.streams.turn(self.index), &self.job.open.device);
         let mut launch = self.describe(module, shape, call);
         let is_recorded = || {
@@ -190,12 +200,13 @@ impl<'job> Stream<'job> {
         let is_known = runs_now || matches!(self.mode, Mode::Capturing(..));
         launch.state.counts_exits = (has_courier && is_known).into();
         // SAFETY: the job's own handles and heap.
-        let queue = || unsafe { device.launch(self.id(), &launch) };
+        let queue = || traced(call.name, || unsafe { device.launch(self.id(), &launch) });
         let launched = match runs_now {
             true => self.with_network(shape.total_threads(), queue),
             false => queue(),
         };
         drop(turn);
+        note(Op::Publish);
         launched.map_err(|reason| refused(call, reason))?;
         self.record(module, shape, call);
         self.settle()
@@ -227,6 +238,7 @@ impl<'job> Stream<'job> {
         }
     }
 
+    #[track_caller]
     fn settle(&self) -> Result<(), Error> {
         match self.mode {
             Mode::Blocking => self.synchronize(),

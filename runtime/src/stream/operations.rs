@@ -31,6 +31,7 @@ use crate::{Error, Shape};
 /// ```
 impl Stream<'_> {
     /// Writes all of `source` to the start of `dest` on `pe`.
+    #[track_caller]
     pub fn put<T: Pod>(
         &self,
         dest: SymSlice<T>,
@@ -41,6 +42,7 @@ impl Stream<'_> {
     }
 
     /// Reads all of `source` on `pe` into the start of `dest`.
+    #[track_caller]
     pub fn get<T: Pod>(
         &self,
         dest: impl Dest<T, Workgroup>,
@@ -51,6 +53,7 @@ impl Stream<'_> {
     }
 
     /// Writes the elements that `strides` picks.
+    #[track_caller]
     pub fn put_strided<T: Pod>(
         &self,
         dest: SymSlice<T>,
@@ -62,6 +65,7 @@ impl Stream<'_> {
     }
 
     /// Reads the elements that `strides` picks.
+    #[track_caller]
     pub fn get_strided<T: Pod>(
         &self,
         dest: impl Dest<T, Workgroup>,
@@ -73,6 +77,7 @@ impl Stream<'_> {
     }
 
     /// Writes `source` to `dest` on `pe`, and then changes `cell` there.
+    #[track_caller]
     pub fn put_signal<T: Pod>(
         &self,
         dest: SymSlice<T>,
@@ -94,18 +99,21 @@ impl Stream<'_> {
     }
 
     /// Changes `cell` on `pe`.
+    #[track_caller]
     pub fn signal(&self, cell: Sym<u64>, signal: Signal, pe: u32) -> Result<(), Error> {
         let nothing = cell.as_slice().slice(..0);
         self.put_signal(nothing, nothing, cell, signal, pe)
     }
 
     /// Holds later work back until this PE's `cell` compares with `value` as `cmp` says.
+    #[track_caller]
     pub fn wait_until<T: Awaitable>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> Result<(), Error> {
         self.wait_all(cell.as_slice(), cmp, value)
     }
 
     /// Holds later work back until each of this PE's `cells` has compared with `value` as `cmp`
     /// says.
+    #[track_caller]
     pub fn wait_all<T: Awaitable>(
         &self,
         cells: SymSlice<T>,
@@ -116,6 +124,7 @@ impl Stream<'_> {
     }
 
     /// Completes what the stream's earlier kernels issued on the default context.
+    #[track_caller]
     pub fn quiet(&self) -> Result<(), Error> {
         self.builtin(ONE_THREAD, rushmem_quiet())
     }
@@ -168,6 +177,7 @@ impl Stream<'_> {
         shape
     }
 
+    #[track_caller]
     fn transfer(&self, transfer: Transfer) -> Result<(), Error> {
         self.builtin(
             self.shape_towards(transfer.pe, transfer.local.len()),
@@ -175,6 +185,7 @@ impl Stream<'_> {
         )
     }
 
+    #[track_caller]
     fn transfer_strided<T>(&self, ends: Ends, strides: Strides) -> Result<(), Error> {
         let (dest, source) = ends.lengths::<T>();
         strides.verify(dest, source)?;

@@ -5,3 +5,4 @@
 
 pub mod misuse;
 pub mod probes;
+pub mod races;

@@ -16,6 +16,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
 
+use crate::memfd;
+
 use self::layout::Area;
 
 /// Null until they are shared, and again in a forked child.
@@ -53,7 +55,7 @@ impl Statics {
         let file = File::from(memfd_create("rushmem statics", MemfdFlags::CLOEXEC)?);
         let (inode, areas) = (file.metadata()?.ino(), layout::areas());
         let statics: &Self = Box::leak(Box::new(Self { file, inode, areas }));
-        statics.file.set_len(statics.bytes() as u64)?;
+        memfd::resize(&statics.file, statics.bytes())?;
         for area in &statics.areas {
             // SAFETY: the caller's promise.
             unsafe { statics.take_over(area) }?;
@@ -86,7 +88,7 @@ impl Statics {
         let file = self.file().ok_or_else(|| {
             io::Error::other("the program has closed the descriptor of its static variables")
         })?;
-        file.set_len(bytes.max(self.bytes()) as u64)?;
+        memfd::resize(file, bytes.max(self.bytes()))?;
         Ok(file.as_fd())
     }
 

@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use rushmem::BackendError;
-use rushmem::transport::{Amo, Completion, ContextId, Limits, Pending, Reply, Target, Transport};
+use rushmem_core::BackendError;
+use rushmem_core::transport::{
+    self, Amo, Completion, ContextId, Limits, Pending, Reply, Target, Transport,
+};
 
 /// Small, and no power of two.
 const MAX_TRANSFER: usize = 56;
@@ -21,6 +23,9 @@ const TICK: Duration = Duration::from_millis(2);
 /// target that shares a core with the sender gets no other chance.
 const LEAD: Duration = Duration::from_micros(50);
 
+/// Enough for a target on a busy machine, where a program may make its mistake only once.
+const LONG_LEAD: Duration = Duration::from_millis(10);
+
 type Done = Result<(), BackendError>;
 
 /// Wraps a transport so that missing fences and quiets show, which shared memory alone would hide.
@@ -28,7 +33,10 @@ type Done = Result<(), BackendError>;
 /// It hides the window, takes only tiny messages, and holds operations back and delivers them in a
 /// random order, as far as no fence forbids it. It uses a non-blocking operation's buffer only
 /// then. The order follows from the seed, and from when a timer lets an idle PE's operations go.
-pub struct Scrambler<T>(Arc<Mutex<Backlog<T>>>);
+pub struct Scrambler<T> {
+    backlog: Arc<Mutex<Backlog<T>>>,
+    max_transfer: usize,
+}
 
 struct Backlog<T> {
     inner: T,
@@ -38,6 +46,15 @@ struct Backlog<T> {
     /// Counts the operations issued.
     issued: u64,
     failure: Option<BackendError>,
+    manner: Manner,
+}
+
+enum Manner {
+    /// Every order is as likely.
+    Even,
+    /// The newest operation mostly goes first. A few get a long lead, and later ones a short one now
+    /// and then.
+    Perverse { long_leads: u8, next_lead: Instant },
 }
 
 struct Held {
@@ -61,17 +78,42 @@ unsafe impl Send for Work {}
 impl<T: Transport + 'static> Scrambler<T> {
     /// Give each PE another seed.
     pub fn new(inner: T, seed: u64) -> Self {
+        Self::start(inner, seed, MAX_TRANSFER, Manner::Even)
+    }
+
+    /// For whole programs, which must not crawl, and may make a mistake only once.
+    pub(crate) fn brisk(inner: T, seed: u64) -> Self {
+        Self::start(
+            inner,
+            seed,
+            usize::MAX,
+            Manner::Perverse {
+                long_leads: 4,
+                next_lead: Instant::now(),
+            },
+        )
+    }
+
+    fn start(inner: T, seed: u64, max_transfer: usize, manner: Manner) -> Self {
+        let max_transfer = max_transfer.min(inner.limits().max_transfer);
         let backlog = Backlog {
             inner,
             rng: Rng::with_seed(seed),
             held: Vec::new(),
             issued: 0,
             failure: None,
+            manner,
         };
         let backlog = Arc::new(Mutex::new(backlog));
         let weak = Arc::downgrade(&backlog);
-        thread::spawn(move || tick(&weak));
-        Self(backlog)
+        let timer = thread::Builder::new().name("rushmem delay".into());
+        timer
+            .spawn(move || tick(&weak))
+            .expect("a thread can start");
+        Self {
+            backlog,
+            max_transfer,
+        }
     }
 }
 
@@ -91,7 +133,7 @@ fn tick<T: Transport>(backlog: &Weak<Mutex<Backlog<T>>>) -> Option<()> {
 
 impl<T: Transport> Scrambler<T> {
     fn lock(&self) -> Result<MutexGuard<'_, Backlog<T>>, BackendError> {
-        let mut backlog = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut backlog = self.backlog.lock().unwrap_or_else(PoisonError::into_inner);
         backlog.failure.take().map_or(Ok(backlog), Err)
     }
 
@@ -109,7 +151,8 @@ impl<T: Transport> Scrambler<T> {
         if completion == Completion::OnReturn {
             backlog.deliver_all(|held| held.number == number)?;
         }
-        if backlog.held.len() > BACKLOG || backlog.rng.u8(..4) == 0 {
+        let is_early = matches!(backlog.manner, Manner::Even) && backlog.rng.u8(..4) == 0;
+        if backlog.held.len() > BACKLOG || is_early {
             backlog.deliver_any()?;
         }
         Ok(())
@@ -117,8 +160,36 @@ impl<T: Transport> Scrambler<T> {
 }
 
 impl<T: Transport> Backlog<T> {
+    /// One of `count` operations, which are in the order of issue.
+    fn pick(&mut self, count: usize) -> Option<usize> {
+        match self.manner {
+            Manner::Perverse { long_leads, .. } if long_leads > 0 || self.rng.u8(..8) > 0 => {
+                count.checked_sub(1)
+            }
+            _ => self.rng.choice(0..count),
+        }
+    }
+
+    /// How long to leave an operation that has overtaken others for its target to see.
+    fn lead(&mut self) -> Option<Duration> {
+        match &mut self.manner {
+            Manner::Even => (self.rng.u8(..16) == 0).then_some(LEAD),
+            Manner::Perverse {
+                long_leads: left @ 1..,
+                ..
+            } => {
+                *left -= 1;
+                Some(LONG_LEAD)
+            }
+            Manner::Perverse { next_lead, .. } => (Instant::now() >= *next_lead).then(|| {
+                *next_lead = Instant::now() + 20 * LEAD;
+                LEAD
+            }),
+        }
+    }
+
     fn deliver_any(&mut self) -> Done {
-        let chosen = self.rng.choice(0..self.held.len());
+        let chosen = self.pick(self.held.len());
         chosen.map_or(Ok(()), |index| self.deliver(index))
     }
 
@@ -127,10 +198,10 @@ impl<T: Transport> Backlog<T> {
             let due: Vec<usize> = (0..self.held.len())
                 .filter(|&index| is_due(&self.held[index]))
                 .collect();
-            let Some(index) = self.rng.choice(due) else {
+            let Some(index) = self.pick(due.len()) else {
                 return Ok(());
             };
-            self.deliver(index)?;
+            self.deliver(due[index])?;
         }
     }
 
@@ -147,7 +218,7 @@ impl<T: Transport> Backlog<T> {
         }
         let may_be_flag = matches!(&chosen.work, Work::Atomic(..))
             || matches!(&chosen.work, Work::Put(data) if data.len() <= 8);
-        let leads = may_be_flag && index > 0 && self.rng.u8(..16) == 0;
+        let lead = (may_be_flag && index > 0).then(|| self.lead()).flatten();
         let (Held { target, work, .. }, now) = (self.held.remove(index), Completion::OnReturn);
         // SAFETY: the operation is not complete yet, so its buffer is still lent.
         unsafe {
@@ -159,17 +230,17 @@ impl<T: Transport> Backlog<T> {
             }
         }?;
         self.inner.quiet(Pending::Context(target.context))?;
-        if leads {
-            thread::sleep(LEAD);
+        if let Some(lead) = lead {
+            thread::sleep(lead);
         }
         Ok(())
     }
 }
 
-fn within_limit(bytes: usize) -> Done {
-    match bytes {
-        1..=MAX_TRANSFER => Ok(()),
-        _ => Err(BackendError::new(format_args!(
+fn within_limit(bytes: usize, limit: usize) -> Done {
+    match (1..=limit).contains(&bytes) {
+        true => Ok(()),
+        false => Err(BackendError::new(format_args!(
             "a transfer of {bytes} bytes is outside the limits"
         ))),
     }
@@ -178,11 +249,8 @@ fn within_limit(bytes: usize) -> Done {
 // SAFETY: every held operation is delivered by the quiet that completes it.
 unsafe impl<T: Transport> Transport for Scrambler<T> {
     fn limits(&self) -> Limits {
-        let inner = self
-            .lock()
-            .map_or(MAX_TRANSFER, |backlog| backlog.inner.limits().max_transfer);
         Limits {
-            max_transfer: MAX_TRANSFER.min(inner),
+            max_transfer: self.max_transfer,
         }
     }
 
@@ -193,13 +261,13 @@ unsafe impl<T: Transport> Transport for Scrambler<T> {
         bytes: usize,
         completion: Completion,
     ) -> Done {
-        within_limit(bytes)?;
+        within_limit(bytes, self.max_transfer)?;
         let work = match completion {
             Completion::OnQuiet => Work::PutFrom(source, bytes),
             Completion::OnReturn => {
                 let mut data = vec![0; bytes];
                 // SAFETY: the source is readable until the call returns.
-                unsafe { rushmem::transport::copy(data.as_mut_ptr(), source, bytes) };
+                unsafe { transport::copy(data.as_mut_ptr(), source, bytes) };
                 Work::Put(data)
             }
         };
@@ -213,7 +281,7 @@ unsafe impl<T: Transport> Transport for Scrambler<T> {
         bytes: usize,
         completion: Completion,
     ) -> Done {
-        within_limit(bytes)?;
+        within_limit(bytes, self.max_transfer)?;
         self.issue(target, Work::Get(dest, bytes), completion)
     }
 
