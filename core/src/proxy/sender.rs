@@ -208,7 +208,15 @@ fn post(rings: Rings, a: u64, b: u64, c: u64, d: u64) -> u64 {
     if !Request::unpack([a, b, c, d]).wants_reply {
         return 0;
     }
-    let value = rings.await_answer(ring, ticket);
+    // Answers come in order, so all lanes watch for the last. That spares the bus, and keeps the
+    // wave together for its next request. They must all poll: on NVIDIA, lanes that sat at a barrier
+    // instead would never let a sibling that has won a lock leave its loop.
+    let lanes = Lanes::active(rings.lane, 1);
+    let mut value = rings.await_answer(ring, lanes.actors(ticket, 8));
+    if !lanes.acts() {
+        value = rings.await_answer(ring, ticket);
+    }
+    lanes.sync();
     ring.collect(ticket);
     value
 }
