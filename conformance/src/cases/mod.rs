@@ -422,6 +422,10 @@ fn exclusion(fixture: &Fixture, scope: Scope) -> Outcome {
     let (job, lanes) = (fixture.job, fixture.job.properties().wave_size);
     let (shape, groups, rounds) = match scope {
         _ if job.device() == DeviceKind::Host => (Shape::new(1, 1), 1, 500),
+        // A GPU's own scheduling decides whether a holder gets past the other lanes of its wave.
+        Scope::Thread if !job.device().has_host_heap() => {
+            (Shape::new(2, lanes + 9), 2 * u64::from(lanes + 9), 4)
+        }
         Scope::Thread => (Shape::new(2, 9), 18, 4),
         Scope::Wave => (Shape::new(1, 2 * lanes + 5), 3, 20),
         Scope::Workgroup => (Shape::new(3, lanes + 7), 3, 20),

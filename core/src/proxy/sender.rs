@@ -208,15 +208,14 @@ fn post(rings: Rings, a: u64, b: u64, c: u64, d: u64) -> u64 {
     if !Request::unpack([a, b, c, d]).wants_reply {
         return 0;
     }
-    // Answers come in order, so all lanes watch for the last. That spares the bus, and keeps the
-    // wave together for its next request. They must all poll: on NVIDIA, lanes that sat at a barrier
-    // instead would never let a sibling that has won a lock leave its loop.
-    let lanes = Lanes::active(rings.lane, 1);
-    let mut value = rings.await_answer(ring, lanes.actors(ticket, 8));
-    if !lanes.acts() {
-        value = rings.await_answer(ring, ticket);
+    // Answers come in order, so a whole wave watches only for its last. That spares the bus, and
+    // keeps the wave together. A part of a wave must not do so: on an H100, a lock then hangs whose
+    // holder is one of the other lanes.
+    if let Some(wave) = Lanes::active(rings.lane, 1).whole_wave() {
+        rings.await_answer(ring, wave.actors(ticket, 8));
+        wave.sync();
     }
-    lanes.sync();
+    let value = rings.await_answer(ring, ticket);
     ring.collect(ticket);
     value
 }
