@@ -209,8 +209,8 @@ fn post(rings: Rings, a: u64, b: u64, c: u64, d: u64) -> u64 {
         return 0;
     }
     // Answers come in order, so a whole wave watches only for its last. That spares the bus, and
-    // keeps the wave together. A part of a wave must not do so: on an H100, a lock then hangs whose
-    // holder is one of the other lanes.
+    // keeps the wave together. The lanes of a divided wave stay independent: one that is not here
+    // may hold the lock that they poll.
     if let Some(wave) = Lanes::active(rings.lane, 1).whole_wave() {
         rings.await_answer(ring, wave.actors(ticket, 8));
         wave.sync();
