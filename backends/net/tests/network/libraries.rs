@@ -178,7 +178,7 @@ fn bound_addresses() -> Vec<String> {
 /// How long this process's progress threads have run.
 fn progress_threads_time() -> Duration {
     let is_ours = |task: &std::path::PathBuf| {
-        fs::read_to_string(task.join("comm")).is_ok_and(|name| name.trim() == "rushmem-net")
+        fs::read_to_string(task.join("comm")).is_ok_and(|name| name.trim() == "rushmem network")
     };
     let ticks = |task: std::path::PathBuf| -> u64 {
         let status = fs::read_to_string(task.join("stat")).unwrap();
