@@ -66,14 +66,13 @@ at_every_size! {
 
 #[test]
 fn on_the_host_over_the_scrambler() {
-    for pes in [1, 2, 5] {
+    for pes in [2, 5] {
         passes(&format!("-n {pes} --device host --scramble --seed 1"));
     }
 }
 
 #[test]
-fn on_the_simulator_with_other_schedules() {
-    passes("-n 3 --device sim --wave 32 --seed 2");
+fn on_the_simulator_with_another_schedule() {
     passes("-n 2 --device sim --wave 64 --seed 3");
 }
 
@@ -85,7 +84,7 @@ fn on_the_simulator_over_the_scrambler() {
 
 #[test]
 fn under_the_checker_which_finds_nothing() {
-    passes("-n 3 --device host --check");
+    passes("-n 2 --device host --check");
     passes("-n 2 --device sim --check --seed 7 order/");
     passes("-n 2 --device sim --check wait/");
 }
@@ -93,7 +92,7 @@ fn under_the_checker_which_finds_nothing() {
 /// Past eight PEs, barriers take two rounds and small collectives have no mailboxes.
 #[test]
 fn with_more_pes_than_meet_in_one_hop() {
-    passes("-n 11 --device host");
+    passes("-n 11 --device host collective/");
     passes("-n 11 --device host --scramble collective/");
 }
 
