@@ -91,7 +91,7 @@ fn a_slow_pe_is_no_deadlock_and_each_wait_for_it_is_told_once() {
         let ended = play(&["slow"], &format!("RUSHMEM_LONG_WAIT=0.8s,{settings}"));
         let wait = format!(
             "to be == 1; it is -1 ({}); it goes on",
-            place_of("Cmp::Eq, 1")
+            place_of("flag, Cmp::Eq, 1")
         );
         let phrases = [
             "PE 1: has waited 0.8 s in wait_until",
