@@ -1,5 +1,5 @@
 //! Jobs under signals, shortages and long load. `RUSHMEM_TEST_JOBS` and `RUSHMEM_TEST_SECONDS` make
-//! these tests longer.
+//! these tests longer, and `RUSHMEM_TEST_GPU=cuda` moves the jobs that get signals to a GPU.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -54,24 +54,36 @@ fn shared_files() -> BTreeSet<OsString> {
 fn a_signal_at_any_moment_leaves_no_hang_no_false_success_and_no_remains() {
     let (files, mut disturbed) = (shared_files(), 0);
     let jobs = number("RUSHMEM_TEST_JOBS", 18);
+    let gpu = env::var("RUSHMEM_TEST_GPU").ok();
+    let (devices, seconds, doublings) = match gpu.as_deref() {
+        Some(gpu) => ([gpu; 2], 4.0, 4.0),
+        None => (["host", "sim"], 0.6, 9.0),
+    };
     for seed in 0..jobs {
         let (mut rng, mark) = (Rng::with_seed(seed), format!("{}-{seed}", process::id()));
-        let (transport, device) = (
-            TRANSPORTS[seed as usize % 3],
-            ["host", "sim"][rng.usize(..2)],
-        );
-        let job =
-            Running::start(on(Command::new(LOAD).arg("0.3"), transport, device).env("MARK", &mark));
+        let (transport, device) = (TRANSPORTS[seed as usize % 3], devices[rng.usize(..2)]);
+        let mut command = Command::new(LOAD);
+        command
+            .arg((seconds / 2.0_f32).to_string())
+            .env("MARK", &mark);
+        let job = Running::start(on(&mut command, transport, device));
         // As likely in each doubling of time, so that start-up gets its share.
-        thread::sleep(Duration::from_secs_f32(0.6 / 2_f32.powf(9.0 * rng.f32())));
+        thread::sleep(Duration::from_secs_f32(
+            seconds / 2_f32.powf(doublings * rng.f32()),
+        ));
         let signals: &[Signal] = match rng.u8(..5) {
             0 => &[Signal::STOP, Signal::CONT],
             1 => &[Signal::STOP, Signal::KILL],
             2 => &[Signal::TERM],
             _ => &[Signal::KILL],
         };
+        // MPS has the mark too, and must end by itself.
+        let mut candidates = marked(&mark);
+        candidates.retain(|id| {
+            fs::read_link(format!("/proc/{id}/exe")).is_ok_and(|it| it.ends_with("load"))
+        });
         // The descriptor keeps naming the process that had the mark, even if its id is used again.
-        let victim = rng.choice(marked(&mark)).and_then(|id| {
+        let victim = rng.choice(candidates).and_then(|id| {
             let handle = pidfd_open(Pid::from_raw(id)?, PidfdFlags::empty()).ok()?;
             has_mark(id, &mark).then_some((id as u32, handle))
         });

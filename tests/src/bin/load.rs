@@ -48,7 +48,7 @@ fn resident_kib() -> u64 {
 }
 
 fn round(job: &Job, number: u64) -> Result<(), Error> {
-    let (me, pes, shmem) = (job.my_pe(), job.n_pes(), job.ctx()?);
+    let (me, pes) = (job.my_pe(), job.n_pes());
     let (next, previous) = ((me + 1) % pes, (me + pes - 1) % pes);
     let len = Rng::with_seed(number).usize(1..=8 << (number % 13));
     let words_of = |pe: u32| {
@@ -56,12 +56,11 @@ fn round(job: &Job, number: u64) -> Result<(), Error> {
         Vec::from_iter((0..len).map(|_| rng.u64(..)))
     };
     let (own, inbox) = (job.alloc_from(&words_of(me))?, job.alloc::<u64>(len)?);
-    let (cells, lock) = (job.alloc_zeroed::<u64>(3)?, job.alloc_zeroed::<Lock>(1)?);
-    let (arrived, counter, guarded) = (cells.at(0), cells.at(1), cells.at(2));
+    let arrived = job.alloc_zeroed::<u64>(1)?;
 
-    job.stream()
-        .put_signal(inbox.all(), own.all(), arrived, Signal::Add(1), next)?;
-    shmem.wait_until(arrived, Cmp::Eq, 1);
+    let stream = job.stream();
+    stream.put_signal(inbox.all(), own.all(), arrived.at(0), Signal::Add(1), next)?;
+    stream.wait_until(arrived.at(0), Cmp::Eq, 1)?;
     assert!(
         job.read(inbox.all())? == words_of(previous),
         "wrong data from a put"
@@ -70,20 +69,28 @@ fn round(job: &Job, number: u64) -> Result<(), Error> {
         job.get(own.all(), next)? == words_of(next),
         "wrong data from a get"
     );
+    if job.device().has_host_heap() {
+        count_from_the_host(job)?;
+    }
 
+    let backwards = job.split_strided(job.world(), pes - 1, -1, pes)?.unwrap();
+    stream.reduce(backwards, Sum, inbox.all(), own.all())?;
+    let checksum = |words: Vec<u64>| words.into_iter().fold(0, u64::wrapping_add);
+    let expected = checksum((0..pes).map(words_of).map(checksum).collect());
+    assert_eq!(checksum(job.read(inbox.all())?), expected, "wrong sum");
+    job.destroy_team(backwards)?;
+    job.free(own)
+}
+
+fn count_from_the_host(job: &Job) -> Result<(), Error> {
+    let (cells, lock) = (job.alloc_zeroed::<u64>(2)?, job.alloc_zeroed::<Lock>(1)?);
+    let (shmem, counter, guarded) = (job.ctx()?, cells.at(0), cells.at(1));
     let context = shmem.create_ctx(CtxOptions::empty()).unwrap();
     (0..50).for_each(|_| context.inc(counter, 0));
     context.destroy();
     shmem.with_lock(lock.at(0), || shmem.p(guarded, shmem.g(guarded, 0) + 50, 0));
     shmem.barrier_all();
     let totals = [counter, guarded].map(|cell| shmem.fetch(cell, 0));
-    assert_eq!(totals, [50 * u64::from(pes); 2], "wrong totals");
-
-    let backwards = job.split_strided(job.world(), pes - 1, -1, pes)?.unwrap();
-    shmem.reduce(backwards, Sum, inbox.all(), own.all());
-    let checksum = |words: Vec<u64>| words.into_iter().fold(0, u64::wrapping_add);
-    let expected = checksum((0..pes).map(words_of).map(checksum).collect());
-    assert_eq!(checksum(job.read(inbox.all())?), expected, "wrong sum");
-    job.destroy_team(backwards)?;
-    job.free(own)
+    assert_eq!(totals, [50 * u64::from(job.n_pes()); 2], "wrong totals");
+    Ok(())
 }
