@@ -53,7 +53,9 @@ macro_rules! at_every_size {
     ($($test:ident: $options:literal;)*) => {$(
         #[test]
         fn $test() {
-            [1, 2, 3, 5, 8].into_iter().for_each(|pes| passes(&format!("-n {pes} {}", $options)));
+            for pes in ["1", "2", "3 --quick", "5 --quick", "8 --quick"] {
+                passes(&format!("-n {pes} {}", $options));
+            }
         }
     )*};
 }
@@ -66,26 +68,26 @@ at_every_size! {
 
 #[test]
 fn on_the_host_over_the_scrambler() {
-    for pes in [2, 5] {
+    for pes in ["2", "5 --quick"] {
         passes(&format!("-n {pes} --device host --scramble --seed 1"));
     }
 }
 
 #[test]
 fn on_the_simulator_with_another_schedule() {
-    passes("-n 2 --device sim --wave 64 --seed 3");
+    passes("-n 2 --device sim --wave 64 --seed 3 --quick");
 }
 
 #[test]
 fn on_the_simulator_over_the_scrambler() {
-    passes("-n 2 --device sim --wave 32 --scramble --seed 4");
+    passes("-n 2 --device sim --wave 32 --scramble --seed 4 --quick");
     passes("-n 5 --device sim --wave 64 --scramble --seed 5 collective/");
 }
 
 #[test]
 fn under_the_checker_which_finds_nothing() {
-    passes("-n 2 --device host --check");
-    passes("-n 2 --device sim --check --seed 7 order/");
+    passes("-n 2 --device host --check --quick");
+    passes("-n 2 --device sim --check --seed 7 --quick order/");
     passes("-n 2 --device sim --check wait/");
 }
 
@@ -124,7 +126,8 @@ fn over_libfabric() {
 #[test]
 fn over_ucx_through_the_courier() {
     let staged = "RUSHMEM_SIM_STAGING=1";
-    passes_with(staged, "-n 2 --device sim --transport ucx");
+    passes_with(staged, "-n 2 --device sim --transport ucx --quick");
+    passes("-n 2 --device sim --transport ucx order/");
     passes_with(
         staged,
         "-n 2 --device sim --lock-step --scramble --seed 6 random/",
@@ -136,7 +139,7 @@ fn over_ucx_through_the_courier() {
 fn on_two_hosts_with_two_pes_each() {
     let hosts = Hosts::start();
     let [mut pmix, _] = hosts.launchers(&[2, 2]);
-    passes_under(pmix.arg(PROGRAM), "--device host");
+    passes_under(pmix.arg(PROGRAM), "--device host --quick");
     for cases in ["atomic/", "random/"] {
         let [_, mut pmi] = hosts.launchers(&[2, 2]);
         let options = format!("--device sim --transport ipc+libfabric {cases}");

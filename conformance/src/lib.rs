@@ -36,6 +36,9 @@ pub struct Args {
     /// Run only the case of exactly this name
     #[arg(long, value_name = "NAME")]
     only: Option<String>,
+    /// Make a tenth of the rounds in the cases that repeat one pattern many times
+    #[arg(long)]
+    quick: bool,
     /// Print the cases and their rules, and run none
     #[arg(long)]
     list: bool,
@@ -64,7 +67,7 @@ pub fn main(configure: impl FnOnce(Config) -> Config) -> ExitCode {
 /// launcher started, it joins that job instead, and then stops at the first case that ends the job.
 pub fn run(args: &Args, configure: impl FnOnce(Config) -> Config) -> Result<ExitCode, Error> {
     let config = configure(args.job.config()?);
-    let mut cases = cases::all(config.check()?.0);
+    let mut cases = cases::all(config.check()?.0, args.quick);
     let filter = args
         .filter
         .as_deref()

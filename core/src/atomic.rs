@@ -60,6 +60,16 @@ impl Ctx<'_> {
         unordered
     }
 
+    /// This context, for atomics without a result whose cells are skewed, as in a histogram. Lanes
+    /// of a wave that do the same to one mapped cell then always share one atomic. Otherwise they
+    /// do so only if all of them aim at it, because the search slows scattered atomics down.
+    #[inline(always)]
+    pub fn merging(&self) -> Self {
+        let mut merging = *self;
+        merging.merges = true;
+        merging
+    }
+
     /// Atomically reads `cell` on `pe`.
     #[inline(always)]
     #[track_caller]
@@ -128,6 +138,8 @@ impl Ctx<'_> {
     fn update<T: Atomic>(&self, cell: Sym<T>, amo: Amo, pe: u32) {
         match self.route(cell.offset(), pe) {
             // SAFETY: a symmetric element is an aligned part of the heap.
+            Route::Mapped(at) if self.merges => unsafe { combine::merge(self.lane, at, amo) },
+            // SAFETY: as above.
             Route::Mapped(at) => _ = unsafe { combine::apply(self.lane, at, amo, None) },
             Route::Remote(remote) => remote.update(amo),
         }

@@ -69,6 +69,10 @@ impl Chunk {
 
 #[inline(never)]
 unsafe fn read_pieces(address: usize, bytes: usize) -> u128 {
+    if bytes == CHUNK && address.is_multiple_of(4) {
+        // SAFETY: the caller's bytes. These loads are in flight at once, unlike the loop's.
+        return bytemuck::cast(unsafe { (address as *const [u32; 4]).read() });
+    }
     let (width, mut bits, mut at) = (widest(address, bytes), 0, address + bytes);
     while at > address {
         at -= width;

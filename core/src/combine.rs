@@ -11,6 +11,7 @@
 //! lanes, and a whole wave that needs no scan. All others share one function, which keeps kernels
 //! small.
 
+use crate::LaneMask;
 use crate::arch::{self, Lane, Order};
 use crate::lanes::Lanes;
 use crate::transport::{Amo, AmoOp};
@@ -75,6 +76,23 @@ pub(crate) unsafe fn apply(lane: Lane, address: usize, amo: Amo, fetch: Option<O
         amo.operand,
         amo.compare,
     )
+}
+
+/// Applies `amo` at `address` without a result, once for each set of lanes that ask for the same.
+///
+/// # Safety
+/// The cell is mapped and aligned.
+#[inline(always)]
+#[track_caller]
+pub(crate) unsafe fn merge(lane: Lane, address: usize, amo: Amo) {
+    let (lanes, fetch) = (Lanes::active(lane, 0), None);
+    let aim = Aim { address, fetch };
+    let alike = LaneMask(lanes.matching(deed(aim, amo)).0 & lanes.matching(amo.operand).0);
+    lanes.sync();
+    if lane.lane_id() == alike.highest() {
+        aim.issue(with_operand(amo, repeated(amo, alike.count())));
+    }
+    lanes.sync();
 }
 
 /// Takes scalars, which travel in registers.
@@ -148,11 +166,17 @@ fn is_scattered(lane: Lane, address: usize) -> bool {
 /// Whether all lanes do the same thing to the same cell.
 #[inline(always)]
 fn on_one_cell(lanes: Lanes, aim: Aim, amo: Amo) -> bool {
+    lanes.is_uniform(deed(aim, amo), 8)
+}
+
+/// The same for lanes that do the same kind of thing to the same cell.
+#[inline(always)]
+fn deed(aim: Aim, amo: Amo) -> u64 {
     // Lanes can share an instruction while they differ in values that are not constants. No
     // address reaches bit 57, which leaves seven bits for those.
     let mode = aim.fetch.map_or(0, |order| 1 + order as u64);
     let kind = (amo.op as u64) << 3 | mode << 1 | u64::from(amo.bytes == 8);
-    lanes.is_uniform(aim.address as u64 | kind << 57, 8)
+    aim.address as u64 | kind << 57
 }
 
 /// Issues the one atomic. `earlier` is the operand that has the effect of all lanes below the

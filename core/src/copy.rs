@@ -4,30 +4,17 @@
 //! latency. The bulk therefore moves in 16-byte accesses, several loads before the first store,
 //! whatever the alignment of the two ends.
 
-use core::array::from_fn;
+use core::hint::select_unpredictable;
 
 use crate::chunk::{CHUNK, Chunk};
-use crate::{Ctx, Group};
+use crate::turn::Turn;
+use crate::{Ctx, Group, arch, host_copy};
 
-/// One thread's part in a job that a group shares.
-#[derive(Clone, Copy)]
-pub(crate) struct Turn {
-    pub(crate) rank: usize,
-    pub(crate) size: usize,
-}
+/// The chunks that a thread has in flight.
+const DEPTH: usize = 8;
 
-impl Turn {
-    /// The thread's share of `0..count`.
-    #[inline(always)]
-    pub(crate) fn share(self, count: usize) -> impl Iterator<Item = usize> {
-        let mut next = self.rank;
-        core::iter::from_fn(move || {
-            let index = next;
-            next = next.wrapping_add(self.size);
-            (index < count).then_some(index)
-        })
-    }
-}
+/// So many threads, if there are as many, move neighbouring chunks.
+pub(crate) const CREW: usize = 32;
 
 impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
@@ -45,17 +32,61 @@ impl<G: Group> Ctx<'_, G> {
     /// reference to anything but the caller's own plain data.
     #[inline(always)]
     pub(crate) unsafe fn copy(&self, dest: usize, source: usize, bytes: usize) {
+        // One unit each at most: the general case's instructions would cost more than the copy.
+        let fits = |unit: usize| {
+            let is_aligned =
+                (dest as u32 | source as u32 | bytes as u32).is_multiple_of(unit as u32);
+            !self.lane.is_host_thread() && is_aligned && bytes <= self.size() * unit
+        };
+        macro_rules! copy_one {
+            ($unit:ty, $start:expr) => {
+                if $start < bytes {
+                    // SAFETY: an aligned part of the caller's ranges.
+                    unsafe {
+                        ((dest + $start) as *mut $unit)
+                            .write(((source + $start) as *const $unit).read())
+                    }
+                }
+            };
+        }
+        if fits(CHUNK) {
+            return copy_one!(u128, self.rank() * CHUNK);
+        } else if fits(4) || fits(8) {
+            // The two share their addresses, which a loop around the call keeps in registers.
+            let start = self.rank() * if fits(8) { 8 } else { 4 };
+            return match fits(8) {
+                true => copy_one!(u64, start),
+                false => copy_one!(u32, start),
+            };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_in_turn(self.turn(), dest, source, bytes) }
+    }
+
+    /// The same for some of the group's threads.
+    ///
+    /// # Safety
+    /// As for [`copy`](Self::copy).
+    #[inline(always)]
+    pub(crate) unsafe fn copy_in_turn(&self, turn: Turn, dest: usize, source: usize, bytes: usize) {
+        let is_aligned = (dest | source | bytes).is_multiple_of(CHUNK);
         // SAFETY: the caller's promise.
         unsafe {
-            if self.lane.is_host_thread() {
-                core::ptr::copy(source as *const u8, dest as *mut u8, bytes);
-            } else if !(dest | source | bytes).is_multiple_of(CHUNK) || bytes > CHUNK * self.size()
-            {
-                copy_shared(self.turn(), dest, source, bytes);
-            } else if self.rank() * CHUNK < bytes {
-                // One chunk each at most: the general case's instructions would cost more than that.
-                let chunk = (source as *const u128).add(self.rank()).read();
-                (dest as *mut u128).add(self.rank()).write(chunk);
+            match self.lane.is_host_thread() {
+                true => host_copy::copy(dest as *mut u8, source as *const u8, bytes),
+                // A guest's call saves and restores more than a short copy moves. More loads in
+                // flight would take registers that its kernel may not have.
+                false if arch::IS_GUEST && is_aligned && turn.is_short(bytes) => {
+                    let count = bytes / CHUNK;
+                    match turn.size >= CREW {
+                        true => copy_units::<u128, CREW, { DEPTH / 2 }>(turn, dest, source, count),
+                        false => copy_units::<u128, 1, 2>(turn, dest, source, count),
+                    }
+                }
+                false if is_aligned => {
+                    copy_shared_chunks(turn, dest, source, bytes / CHUNK);
+                }
+                false => copy_shared(turn, dest, source, bytes),
             }
         }
     }
@@ -69,9 +100,11 @@ impl<G: Group> Ctx<'_, G> {
 pub(crate) unsafe fn copy_shared(turn: Turn, dest: usize, source: usize, bytes: usize) {
     let skew = source.wrapping_sub(dest) % CHUNK;
     // A skewed chunk is cut from two aligned ones, and those must lie within the source too.
-    let mut head = dest.wrapping_neg() % CHUNK;
+    // A crew's stores also fill whole sectors of 32 bytes.
+    let unit = if turn.size < CREW { CHUNK } else { 2 * CHUNK };
+    let mut head = dest.wrapping_neg() & (unit - 1);
     if head < skew {
-        head += CHUNK;
+        head += unit;
     }
     let head = head.min(bytes);
     let chunks = (bytes - head).saturating_sub(skew.wrapping_neg() % CHUNK) / CHUNK;
@@ -80,24 +113,41 @@ pub(crate) unsafe fn copy_shared(turn: Turn, dest: usize, source: usize, bytes: 
     // SAFETY: head, chunks and tail partition the caller's ranges, and `to` and `from` are aligned
     // if there are any chunks.
     unsafe {
-        match (skew, skew as u32 % 4 * 8) {
-            // An integer stays in registers, where LLVM would copy a struct through the stack.
-            (0, _) => copy_units::<u128, 8>(turn, to, from, chunks),
-            (..4, bits) => copy_skewed::<0>(turn, to, from, chunks, bits),
-            (..8, bits) => copy_skewed::<1>(turn, to, from, chunks, bits),
-            (..12, bits) => copy_skewed::<2>(turn, to, from, chunks, bits),
-            (_, bits) => copy_skewed::<3>(turn, to, from, chunks, bits),
-        }
+        // The ends come first, so that nothing else needs registers while the chunks do.
         let (mut start, mut end) = if head > 0 { (0, head) } else { (tail, bytes) };
         while start < end {
-            let (to, from, size) = (dest + start, source + start, end - start);
+            let (turn, to, from, size) =
+                (turn.reversed(), dest + start, source + start, end - start);
             match (to | from | size).trailing_zeros() {
-                0 => copy_units::<u8, 1>(turn, to, from, size),
-                1 => copy_units::<u16, 1>(turn, to, from, size / 2),
-                2 => copy_units::<u32, 1>(turn, to, from, size / 4),
-                _ => copy_units::<u64, 1>(turn, to, from, size / 8),
+                0 => copy_units::<u8, 1, 1>(turn, to, from, size),
+                1 => copy_units::<u16, 1, 1>(turn, to, from, size / 2),
+                2 => copy_units::<u32, 1, 1>(turn, to, from, size / 4),
+                _ => copy_units::<u64, 1, 1>(turn, to, from, size / 8),
             }
             (start, end) = (tail.max(end), bytes);
+        }
+        match skew {
+            0 => copy_shared_chunks(turn, to, from, chunks),
+            _ if turn.size < CREW => copy_skewed::<1>(turn, to, from, chunks, skew as u32),
+            // Where the words of the skew are a constant, choosing them costs nothing.
+            1..4 => copy_skewed::<CREW>(turn, to, from, chunks, skew as u32 % 4),
+            4..8 => copy_skewed::<CREW>(turn, to, from, chunks, 4 + skew as u32 % 4),
+            8..12 => copy_skewed::<CREW>(turn, to, from, chunks, 8 + skew as u32 % 4),
+            _ => copy_skewed::<CREW>(turn, to, from, chunks, 12 + skew as u32 % 4),
+        }
+    }
+}
+
+/// # Safety
+/// Both ranges are mapped and aligned.
+#[inline(never)]
+unsafe fn copy_shared_chunks(turn: Turn, dest: usize, source: usize, chunks: usize) {
+    // An integer stays in registers, where LLVM would copy a struct through the stack.
+    // SAFETY: the caller's promise.
+    unsafe {
+        match turn.size >= CREW {
+            true => copy_units::<u128, CREW, DEPTH>(turn, dest, source, chunks),
+            false => copy_units::<u128, 1, DEPTH>(turn, dest, source, chunks),
         }
     }
 }
@@ -112,15 +162,15 @@ pub(crate) unsafe fn copy_alone(dest: usize, source: usize, bytes: usize) {
     // SAFETY: the caller's promise, in units that all three are aligned to.
     unsafe {
         match (dest | source | bytes).trailing_zeros() {
-            ..2 => copy_units::<u8, 1>(turn, dest, source, bytes),
-            2..4 => copy_units::<u32, 1>(turn, dest, source, bytes / 4),
-            _ => copy_units::<u128, 1>(turn, dest, source, bytes / CHUNK),
+            ..2 => copy_units::<u8, 1, 1>(turn, dest, source, bytes),
+            2..4 => copy_units::<u32, 1, 1>(turn, dest, source, bytes / 4),
+            _ => copy_units::<u128, 1, 1>(turn, dest, source, bytes / CHUNK),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn copy_units<U: Copy, const DEPTH: usize>(
+unsafe fn copy_units<U: Copy, const LANES: usize, const DEPTH: usize>(
     turn: Turn,
     to: usize,
     from: usize,
@@ -129,93 +179,59 @@ unsafe fn copy_units<U: Copy, const DEPTH: usize>(
     let (to, from) = (to as *mut U, from as *const U);
     // SAFETY: the caller passes `count` aligned units at both addresses.
     unsafe {
-        pipeline::<U, DEPTH>(
-            turn,
-            count,
-            |i| from.add(i).read(),
-            |i, u| to.add(i).write(u),
-        )
+        turn.pipeline::<U, LANES, DEPTH>(count, |i| from.add(i).read(), |i, u| to.add(i).write(u));
     }
 }
 
-/// Copies chunks that start `WORDS` words and `bits` bits after the aligned address `from`.
+/// Copies chunks that start `skew` bytes after the aligned address `from`.
 #[inline(always)]
-unsafe fn copy_skewed<const WORDS: usize>(
+unsafe fn copy_skewed<const LANES: usize>(
     turn: Turn,
     to: usize,
     from: usize,
     count: usize,
-    bits: u32,
+    skew: u32,
 ) {
     let (to, from) = (to as *mut Chunk, from as *const Chunk);
-    let cut = |[low, high]: [Chunk; 2]| {
-        let word = |i: usize| u64::from(if i < 4 { low.0[i] } else { high.0[i - 4] });
-        Chunk(from_fn(|i| {
-            ((word(WORDS + i + 1) << 32 | word(WORDS + i)) >> (bits & 31)) as u32
-        }))
+    let cut = |[Chunk([a, b, c, d]), Chunk([e, f, g, h])]: [Chunk; 2]| {
+        let pick = |bit: u32, near, far| select_unpredictable(skew & bit == 0, near, far);
+        let (a, b, c) = (pick(8, a, c), pick(8, b, d), pick(8, c, e));
+        let (d, e, f) = (pick(8, d, f), pick(8, e, g), pick(8, f, h));
+        let (a, b, c) = (pick(4, a, b), pick(4, b, c), pick(4, c, d));
+        let (d, e) = (pick(4, d, e), pick(4, e, f));
+        let join = |low, high| ((u64::from(high) << 32 | u64::from(low)) >> (skew % 4 * 8)) as u32;
+        Chunk([join(a, b), join(b, c), join(c, d), join(d, e)])
     };
     // SAFETY: the caller passes `count` chunks at `to` and one more at `from`.
     unsafe {
         let load = |i: usize| [from.add(i).read(), from.add(i + 1).read()];
-        pipeline::<_, 4>(turn, count, load, |i, pair| to.add(i).write(cut(pair)));
-    }
-}
-
-/// Loads and stores the thread's share of `count` items, with `DEPTH` loads in flight.
-#[inline(always)]
-pub(crate) fn pipeline<U: Copy, const DEPTH: usize>(
-    Turn { rank, size }: Turn,
-    count: usize,
-    load: impl Fn(usize) -> U,
-    store: impl Fn(usize, U),
-) {
-    let mut next = rank;
-    macro_rules! batch {
-        ($is_full:literal) => {
-            let is_real = |step: usize| $is_full || next + step * size < count;
-            let mut items = [load(next); DEPTH];
-            // Iterating by pointer would keep the items out of an AMD GPU's registers.
-            for step in 1..DEPTH {
-                if is_real(step) {
-                    items[step] = load(next + step * size);
-                }
-            }
-            for step in 0..DEPTH {
-                if is_real(step) {
-                    store(next + step * size, items[step]);
-                }
-            }
-        };
-    }
-    while next + (DEPTH - 1) * size < count {
-        batch!(true);
-        next += DEPTH * size;
-    }
-    if DEPTH > 1 && next < count {
-        batch!(false);
+        turn.pipeline::<_, LANES, { DEPTH / 2 }>(count, load, |i, pair| to.add(i).write(cut(pair)));
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use core::array::from_fn;
+
     use super::*;
 
     #[repr(align(16))]
-    struct Aligned([u8; 1024]);
+    struct Aligned([u8; 9216]);
 
     #[test]
     fn every_alignment_and_tail_copies_exactly() {
         let source = Aligned(from_fn(|i| (i % 251 + 1) as u8));
-        for (size, from, to) in (0..3 * 256).map(|i| ([1, 3, 32][i / 256], i / 16 % 16, i % 16)) {
-            for bytes in (0..=65).chain([255, 256, 700, 991]) {
-                let mut dest = Aligned([0; 1024]);
+        for (size, from, to) in (0..4 * 256).map(|i| ([1, 3, 32, 75][i / 256], i / 16 % 16, i % 16))
+        {
+            for bytes in (0..=65).chain([255, 256, 700, 991, 4500, 9001]) {
+                let mut dest = Aligned([0; 9216]);
                 for rank in 0..size {
                     let dest = dest.0[to..].as_mut_ptr() as usize;
                     let source = source.0[from..].as_ptr() as usize;
                     // SAFETY: both arrays have room for `bytes` after the offset.
                     unsafe { copy_shared(Turn { rank, size }, dest, source, bytes) };
                 }
-                let mut expected = [0; 1024];
+                let mut expected = [0; 9216];
                 expected[to..][..bytes].copy_from_slice(&source.0[from..][..bytes]);
                 assert_eq!(
                     dest.0, expected,

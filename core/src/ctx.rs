@@ -27,6 +27,7 @@ pub struct Ctx<'a, G: Group = Thread> {
     pub(crate) lane: Lane<'a>,
     pub(crate) id: ContextId,
     pub(crate) fetch_order: Order,
+    pub(crate) merges: bool,
     /// `None` for the world, which spares the translation.
     pub(crate) team: Option<Team>,
     group: PhantomData<G>,
@@ -40,6 +41,7 @@ impl<'a> Ctx<'a> {
             lane,
             id: ContextId::DEFAULT,
             fetch_order: Order::Acquire,
+            merges: false,
             team: None,
             group: PhantomData,
         }
@@ -77,6 +79,7 @@ impl<'a, G: Group> Ctx<'a, G> {
             lane: self.lane,
             id: self.id,
             fetch_order: self.fetch_order,
+            merges: self.merges,
             team: self.team,
             group: PhantomData,
         }

@@ -210,6 +210,8 @@ pub struct Properties {
     pub splits_waves: bool,
     /// Whether a lane that spins holds up the rest of its wave, as on AMD GPUs.
     pub lock_step: bool,
+    /// Whether other PEs run their kernels on the same GPU.
+    pub is_shared: bool,
     /// The most threads in a workgroup.
     pub max_workgroup_size: u32,
     /// The most workgroups in a launch.
@@ -221,6 +223,12 @@ pub struct Properties {
 }
 
 impl Properties {
+    /// How many workgroups a cooperative grid may have, if `resident` fit. A PE's share of a GPU is a
+    /// limit and no reservation, so two grids that fill theirs do not both start.
+    pub fn cooperative_room(&self, resident: u32) -> u32 {
+        resident.div_ceil(1 + u32::from(self.is_shared))
+    }
+
     /// The [`Shape::workgroup_memory`] that every supported GPU has room for.
     pub const PORTABLE_WORKGROUP_MEMORY: u32 = 48 * 1024 - RESERVED_WORKGROUP_BYTES as u32;
 }

@@ -9,6 +9,7 @@ use crate::lanes::Lanes;
 use crate::long_wait::{Kind, Wait};
 use crate::observe::Event;
 use crate::proxy::Crew;
+use crate::turn::Turn;
 use crate::{Ctx, LaneMask};
 
 mod sealed {
@@ -25,6 +26,10 @@ mod sealed {
     }
 }
 use sealed::{Scope, Scoped};
+
+/// The arrivals at a grid's barrier add up to this. So its word's top bit flips when the last
+/// workgroup arrives, and the other bits are back at 0 for the next round or launch.
+const FLIP: u32 = 1 << 31;
 
 /// Who takes part in a call: [`Thread`], [`Wave`], [`Workgroup`] or [`Grid`].
 pub trait Group: Scoped + Copy + 'static {}
@@ -108,6 +113,26 @@ impl<G: Group> Ctx<'_, G> {
         }
     }
 
+    /// The first half of a [`sync_threads`](Self::sync_threads), which must follow. It returns a
+    /// turn to the threads of the first workgroup, after all that the whole group did before. That
+    /// spares a grid one of the two barriers around work that a few threads do for all.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn gather_in_first_workgroup(&self) -> Option<Turn> {
+        if G::SCOPE != Scope::Grid || self.lane.is_host_thread() {
+            self.sync_threads();
+            return Some(self.turn());
+        } else if self.workgroup_index() != 0 {
+            return None;
+        }
+        if self.thread_index() == 0 {
+            let others = self.lane.workgroup_count() - 1;
+            self.await_grid(|word| word & !FLIP == others);
+        }
+        self.lane.sync_workgroup();
+        Some(self.workgroup().turn())
+    }
+
     /// Like [`sync_threads`](Self::sync_threads), and gives every thread the leader's `value`.
     #[inline(always)]
     #[track_caller]
@@ -178,6 +203,9 @@ impl<G: Group> Ctx<'_, G> {
         }
     }
 
+    /// Whether each thread is a group of its own.
+    pub(crate) const IS_ONE_THREAD: bool = matches!(G::SCOPE, Scope::Thread);
+
     /// Whether the group can have threads of several workgroups.
     pub(crate) const SPANS_WORKGROUPS: bool = matches!(G::SCOPE, Scope::Grid);
 
@@ -193,12 +221,9 @@ impl<G: Group> Ctx<'_, G> {
         self.state.grid_barrier
     }
 
-    /// The arrivals of one round add up to 2^31. So the word's top bit flips when the last
-    /// workgroup arrives, and its other bits are back at 0 for the next round or launch.
     #[inline(always)]
     #[track_caller]
     fn sync_grid(&self) {
-        const FLIP: u32 = 1 << 31;
         if self.lane.is_host_thread() {
             return;
         }
@@ -208,13 +233,21 @@ impl<G: Group> Ctx<'_, G> {
             let first = self.workgroup_index() == 0;
             // SAFETY: the launch's own word of the heap's control area.
             let before = unsafe { arch::grid_arrive(word, if first { FLIP - others } else { 1 }) };
-            // SAFETY: as above.
-            let has_flipped = || (unsafe { arch::grid_poll(word) } ^ before) & FLIP != 0;
-            self.spin_until(Location::caller(), || {
-                has_flipped().then_some(()).ok_or(Wait::plain(Kind::Grid))
-            });
+            self.await_grid(|word| (word ^ before) & FLIP != 0);
         }
         self.lane.sync_workgroup();
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn await_grid(&self, is_awaited: impl Fn(u32) -> bool) {
+        let word = self.grid_barrier();
+        let attempt = || {
+            // SAFETY: the launch's own word of the heap's control area.
+            let is_over = is_awaited(unsafe { arch::grid_poll(word) });
+            is_over.then_some(()).ok_or(())
+        };
+        self.spin_until(Location::caller(), |()| Wait::plain(Kind::Grid), attempt);
     }
 }
 

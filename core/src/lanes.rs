@@ -71,6 +71,22 @@ impl<'a> Lanes<'a> {
         self.lane.all(self.mask, self.actors(word, bytes) == word)
     }
 
+    /// The lanes that pass the same `word` as the caller.
+    #[inline(always)]
+    pub(crate) fn matching(self, word: u64) -> LaneMask {
+        if let Some(alike) = self.lane.matching(self.mask, word) {
+            return alike;
+        }
+        let (mut left, mut own) = (self.mask, self.mask);
+        while !left.is_empty() {
+            let is_alike = self.shuffle(word, 8, left.lowest()) == word;
+            let alike = self.lane.ballot(self.mask, is_alike);
+            own = if is_alike { alike } else { own };
+            left.0 &= !alike.0;
+        }
+        own
+    }
+
     /// Runs `work` in the acting lane, after all that the others did before and before all that
     /// they do next. They get 0.
     #[inline(always)]

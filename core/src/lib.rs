@@ -54,6 +54,7 @@ pub mod fault;
 mod group;
 #[doc(hidden)]
 pub mod guest;
+mod host_copy;
 mod lanes;
 mod lock;
 mod long_wait;
@@ -75,6 +76,7 @@ mod strided;
 mod sym;
 mod team;
 pub mod transport;
+mod turn;
 mod wait;
 mod watch;
 

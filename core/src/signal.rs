@@ -95,12 +95,14 @@ impl<G: Group> Ctx<'_, G> {
         self.sync_threads();
         match self.route(dest.offset(), pe) {
             Route::Mapped(address) => {
+                let cell = address - dest.offset() + cell.offset();
                 // SAFETY: `dest` is within the heap and long enough; the caller answers for `source`.
                 unsafe { self.copy(address, source.address, bytes) };
                 self.sync_threads();
                 if self.is_leader() {
                     arch::fence(Fence::AcquireRelease);
-                    self.route(cell.offset(), pe).update_alone(signal.amo());
+                    // SAFETY: an aligned element of the same heap.
+                    unsafe { arch::update(cell, signal.amo()) };
                 }
             }
             Route::Remote(Remote::Direct(_)) if !self.is_leader() => {}

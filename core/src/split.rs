@@ -3,6 +3,7 @@
 use core::fmt;
 
 use crate::arch::Order;
+use crate::collective::After;
 use crate::collective::clear;
 use crate::control::{Slot, TEAM_SLOTS, TEAMS_IN_USE};
 use crate::fault::{Cause, require};
@@ -133,7 +134,7 @@ impl<G: Group> Ctx<'_, G> {
     #[track_caller]
     fn vacate(&self, team: Team, bit: u64) {
         // Every write to this PE's slot has arrived once it leaves the barrier.
-        self.barrier_out_of_line(team, true);
+        self.barrier_out_of_line(team, After::Operations);
         if !self.maps(team) || self.local(team.slot().mailings().as_slice()).get(0) != 0 {
             self.clear_mailboxes(team);
         }

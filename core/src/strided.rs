@@ -3,12 +3,13 @@
 use bytemuck::Pod;
 
 use crate::arch;
-use crate::copy::{Turn, pipeline};
+use crate::copy::CREW;
 use crate::fault::{Cause, Fault};
 use crate::proxy::Crew;
 use crate::rma::Span;
 use crate::route::{Remote, Route};
 use crate::transport::Completion;
+use crate::turn::Turn;
 use crate::{Ctx, Dest, Group, KernelArg, Source, SymSlice};
 
 /// A block of this many bytes for each thread is worth a copy of its own.
@@ -196,6 +197,10 @@ impl<G: Group> Ctx<'_, G> {
         unsafe {
             if block >= LARGE_BLOCK * self.size() {
                 (0..count).for_each(|i| self.copy(to + i * dest, from + i * source, block));
+            } else if block == 8 && (to | dest | from | source).is_multiple_of(8) {
+                copy_in_units::<u64>(self.turn(), (to, dest), (from, source), 1, count);
+            } else if block == 4 && (to | dest | from | source).is_multiple_of(4) {
+                copy_in_units::<u32>(self.turn(), (to, dest), (from, source), 1, count);
             } else if block > 0 {
                 copy_small_blocks(self.turn(), (to, dest), (from, source), block, count);
             }
@@ -212,29 +217,37 @@ unsafe fn copy_small_blocks(
     block: usize,
     count: usize,
 ) {
-    macro_rules! in_units {
-        ($unit:ty) => {{
-            let units = block / size_of::<$unit>();
-            let place = |(start, stride): (usize, usize), i: usize| match units {
-                1 => (start + i * stride) as *mut $unit,
-                _ => ((start + i / units * stride) as *mut $unit).wrapping_add(i % units),
-            };
-            // SAFETY: every unit is an aligned part of one of the caller's blocks.
-            unsafe {
-                pipeline::<$unit, 4>(
-                    turn,
-                    count * units,
-                    |i| place(from, i).read(),
-                    |i, unit| place(to, i).write(unit),
-                )
-            }
-        }};
+    // SAFETY: the caller's promise, in units that everything is aligned to.
+    unsafe {
+        match (to.0 | to.1 | from.0 | from.1 | block).trailing_zeros() {
+            0 => copy_in_units::<u8>(turn, to, from, block, count),
+            1 => copy_in_units::<u16>(turn, to, from, block / 2, count),
+            2 => copy_in_units::<u32>(turn, to, from, block / 4, count),
+            3 => copy_in_units::<u64>(turn, to, from, block / 8, count),
+            _ => copy_in_units::<u128>(turn, to, from, block / 16, count),
+        }
     }
-    match (to.0 | to.1 | from.0 | from.1 | block).trailing_zeros() {
-        0 => in_units!(u8),
-        1 => in_units!(u16),
-        2 => in_units!(u32),
-        3 => in_units!(u64),
-        _ => in_units!(u128),
+}
+
+/// Copies `count` blocks of so many `units`, which are mapped and aligned.
+#[inline(always)]
+unsafe fn copy_in_units<U: Copy>(
+    turn: Turn,
+    to: (usize, usize),
+    from: (usize, usize),
+    units: usize,
+    count: usize,
+) {
+    let place = |(start, stride): (usize, usize), i: usize| match units {
+        0 | 1 => (start + i * stride) as *mut U,
+        _ => ((start + i / units * stride) as *mut U).wrapping_add(i % units),
+    };
+    // SAFETY: every unit is a part of one of the caller's blocks.
+    let load = |i| unsafe { place(from, i).read() };
+    // SAFETY: as above.
+    let store = |i, unit| unsafe { place(to, i).write(unit) };
+    match turn.size >= CREW {
+        true => turn.pipeline::<U, CREW, 4>(count * units, load, store),
+        false => turn.pipeline::<U, 1, 4>(count * units, load, store),
     }
 }

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::arch::Order;
 use crate::control::Slot;
 use crate::fault::{Cause, require};
 use crate::{Ctx, Group, KernelArg};
@@ -114,18 +115,6 @@ impl Team {
         }
     }
 
-    /// Ends the job if the team was destroyed or never made, since its slot, which is at
-    /// `generation`, may be another's by now.
-    #[inline(always)]
-    #[track_caller]
-    pub(crate) fn require_alive(self, generation: u32) {
-        require(
-            self.rank < self.size && generation == self.generation,
-            Cause::DeadTeam,
-            [],
-        );
-    }
-
     #[inline(always)]
     pub(crate) fn slot(self) -> Slot {
         Slot::new(self.slot)
@@ -143,6 +132,18 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     pub fn shared(&self) -> Team {
         Team::predefined(&self.unobserved().state)[1]
+    }
+
+    /// Ends the job if `team` was destroyed or never made, since its slot may be another's by now.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn require_alive(&self, team: Team) {
+        let generation = match team.slot < Team::PREDEFINED.count_ones() {
+            true => 0,
+            false => self.read_own(team.slot().generation(), Order::Relaxed),
+        };
+        let is_alive = team.rank < team.size && generation == team.generation;
+        require(is_alive, Cause::DeadTeam, []);
     }
 
     /// The team by whose ranks this context names PEs.

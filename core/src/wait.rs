@@ -104,11 +104,9 @@ impl<G: Group> Ctx<'_, G> {
     ) -> T {
         self.spin_until(
             place,
+            |seen| Wait::new(kind, cell.offset(), cmp, value, seen),
             #[inline(always)]
-            || {
-                let found = self.check(place, cell, cmp, value);
-                found.map_err(|seen| Wait::new(kind, cell.offset(), cmp, value, seen))
-            },
+            || self.check(place, cell, cmp, value),
         )
     }
 
@@ -130,26 +128,28 @@ impl<G: Group> Ctx<'_, G> {
         T::from_word(unsafe { arch::load(self.state.heap + cell.offset(), size_of::<T>(), order) })
     }
 
-    /// Every wait for a peer is this loop. `attempt` gives the result, or says what is missing.
+    /// Every wait for a peer is this loop. `attempt` gives the result, or what it saw instead. That
+    /// is kept small, and seldom `describe`d, since the loop's registers come out of the kernel's.
     #[inline(always)]
-    pub(crate) fn spin_until<R>(
+    pub(crate) fn spin_until<R, Seen>(
         &self,
         place: Place,
-        mut attempt: impl FnMut() -> Result<R, Wait>,
+        describe: impl Fn(Seen) -> Wait,
+        mut attempt: impl FnMut() -> Result<R, Seen>,
     ) -> R {
         let (mut attempts, mut since) = (0_u32, 0);
         self.lane.keep_step(Point::Wait);
         self.tell(place, Event::WaitStarts);
         let result = loop {
-            let wait = match attempt() {
+            let seen = match attempt() {
                 Ok(result) => break result,
-                Err(wait) => wait,
+                Err(seen) => seen,
             };
             self.lend_a_hand(attempts);
             self.lane.pause(attempts);
             attempts += 1;
             if attempts.is_multiple_of(ATTEMPTS_A_LOOK) {
-                since = self.lane.still_waiting(wait, place, since);
+                since = self.lane.still_waiting(describe(seen), place, since);
                 attempts = attempts.min(1 << 30);
             }
         };

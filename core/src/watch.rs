@@ -91,10 +91,14 @@ impl<'a, T: Scalar, V: ByIndex<T>, S: ByIndex<bool>> Watch<'a, T, V, S> {
             missing: Wait::plain(Kind::Any),
         };
         if waits && (0..self.cells.len()).any(|index| self.watches(index)) {
-            return shmem.spin_until(place, || match search(&mut looker) {
-                0 => Err(looker.missing),
-                found => Ok(found as u64),
-            });
+            return shmem.spin_until(
+                place,
+                |wait| wait,
+                || match search(&mut looker) {
+                    0 => Err(looker.missing),
+                    found => Ok(found as u64),
+                },
+            );
         }
         let found = search(&mut looker);
         shmem.poll(place, found != 0);

@@ -15,6 +15,7 @@ impl HostDevice {
             image_format: None,
             wave_size: 1,
             splits_waves: false,
+            is_shared: false,
             lock_step: false,
             max_workgroup_size: 1,
             max_workgroups: 1,

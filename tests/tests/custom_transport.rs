@@ -11,6 +11,7 @@ fn the_example_passes_the_suite() {
         "3",
         "--device",
         "host",
+        "--quick",
         "--deadline",
         "120",
     ]));

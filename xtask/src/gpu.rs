@@ -19,7 +19,12 @@ const SUITE: &str = "rushmem-conformance-kernels";
 const SMALL_CRATES: [&str; 2] = [PROBES, "ping-pong-kernel"];
 
 /// These take minutes, so only the PTX with the proxy and the [`CARRIED_CHIPS`] get them.
-const LARGE_CRATES: [&str; 3] = ["rushmem-bench-kernels", "rushmem-stream-kernels", SUITE];
+const LARGE_CRATES: [&str; 4] = [
+    "application-kernels",
+    "rushmem-bench-kernels",
+    "rushmem-stream-kernels",
+    SUITE,
+];
 
 /// One AMD chip of each wave size.
 const CARRIED_CHIPS: [&str; 2] = ["gfx942", "gfx1201"];

@@ -41,7 +41,12 @@ impl Options {
 }
 
 pub(crate) fn run(sh: &Shell, options: &Options) -> Result<()> {
-    let (built, prefix) = (build(sh, options)?, &options.prefix);
+    let built = build(sh, options)?;
+    lay_out(sh, &built, &options.prefix, options.has_gpus())
+}
+
+/// Makes a tree at `prefix` of the products in `built`.
+pub(crate) fn lay_out(sh: &Shell, built: &Path, prefix: &Path, has_gpus: bool) -> Result<()> {
     for program in ["rushmem", "oshrun"] {
         sh.copy_file(
             built.join(program),
@@ -57,8 +62,8 @@ pub(crate) fn run(sh: &Shell, options: &Options) -> Result<()> {
         sh.write_file(vacate(prefix, &format!("include/{name}"))?, text)?;
     }
     packaging(sh, prefix)?;
-    if options.has_gpus() {
-        install_gpu::run(sh, &built, prefix)?;
+    if has_gpus {
+        install_gpu::run(sh, built, prefix)?;
     }
     eprintln!("xtask: installed in {}", prefix.display());
     Ok(())

@@ -1,6 +1,6 @@
 //! One GPU's context, kernels and streams.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 
 use rushmem_core::BackendError;
@@ -129,18 +129,27 @@ unsafe impl Driver for Cuda {
         words: &mut Words,
     ) -> Result {
         macro_rules! start {
-            ($function:ident $(, $extra:expr)?) => {
+            ($function:ident, $($parameters:expr),*) => {
                 call!($function(
                     function, shape.workgroups, 1, 1, shape.threads, 1, 1,
-                    shape.total_workgroup_memory() as u32, stream.0 as _, words.as_mut_ptr() $(, $extra)?
+                    shape.total_workgroup_memory() as u32, stream.0 as _, $($parameters),*
                 ))
             };
         }
+        // The driver takes the words sooner as one block than one by one.
+        let (size, tag) = (words.len() * 8, |tag: u32| tag as usize as *mut c_void);
+        let mut block = [
+            tag(sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT),
+            words[0],
+            tag(sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT),
+            &raw const size as *mut c_void,
+            tag(sys::CU_LAUNCH_PARAM_END_AS_INT),
+        ];
         // SAFETY: the caller's handles, and the driver copies the words before it returns.
         unsafe {
             match shape.cooperative {
-                true => start!(cuLaunchCooperativeKernel),
-                false => start!(cuLaunchKernel, null_mut()),
+                true => start!(cuLaunchCooperativeKernel, words.as_mut_ptr()),
+                false => start!(cuLaunchKernel, null_mut(), block.as_mut_ptr()),
             }
         }
     }

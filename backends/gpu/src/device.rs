@@ -30,7 +30,8 @@ impl<D: Driver> Gpu<D> {
     pub fn open(pe: u32, pes: u32) -> Result<Self> {
         let count = D::count()?;
         let ordinal = pe % count;
-        let (driver, card) = D::open(ordinal, (pes - ordinal).div_ceil(count))?;
+        let sharers = (pes - ordinal).div_ceil(count);
+        let (driver, card) = D::open(ordinal, sharers)?;
         // Without native peer atomics, as over most PCIe links, system scope is not atomic.
         for peer in (0..count.min(pes)).filter(|&peer| peer != ordinal) {
             if !driver.has_atomics_on(peer)? {
@@ -47,6 +48,7 @@ impl<D: Driver> Gpu<D> {
             image_format: Some(card.image_format),
             wave_size: card.wave_size,
             splits_waves: false,
+            is_shared: sharers > 1,
             lock_step: card.lock_step,
             max_workgroup_size: card.max_workgroup_size,
             max_workgroups: card.max_workgroups,

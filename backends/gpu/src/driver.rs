@@ -7,7 +7,7 @@ use rushmem_core::device::{Graphs, Parameters, Shape, StreamId};
 
 use crate::Result;
 
-/// The address of each word of a kernel's [`Parameters`].
+/// The address of each word of a kernel's [`Parameters`]. The words lie one after another.
 pub type Words = [*mut c_void; Parameters::WORDS];
 
 /// What a driver says of one GPU.

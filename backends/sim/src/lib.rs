@@ -55,6 +55,7 @@ impl Sim {
             image_format: None,
             wave_size,
             splits_waves: seed != 0 && !lock_step,
+            is_shared: false,
             lock_step,
             max_workgroup_size: 1024,
             max_workgroups: i32::MAX as u32,

@@ -91,18 +91,18 @@ impl Access {
         let (known, time) = (&later.known, self.time);
         let is_seen = || {
             let seen = self.receipt.as_ref().and_then(|receipt| receipt.get());
-            seen.is_some_and(|(by, at)| by == later.who.pe || known.knows(Fact::Returned(by), at))
+            seen.is_some_and(|(by, at)| by == later.who.pe || known.knows(Fact::returned(by), at))
         };
         match self.route.filter(|_| self.is_pending) {
             Some(Route { queue, to }) => {
                 let are_sent = self.kind.is_sent() && later.kind.is_sent();
-                known.knows(Fact::Complete(queue), time)
-                    || known.knows(Fact::Arrived(queue, to), time)
+                known.knows(Fact::complete(queue), time)
+                    || known.knows(Fact::arrived(queue, to), time)
                     || are_sent && self.route == later.route && later.fenced >= time
                     || is_seen()
             }
             None if self.kind == Kind::Store && self.who.pe != later.who.pe => {
-                known.knows(Fact::Stored(self.who.pe), time) || is_seen()
+                known.knows(Fact::stored(self.who.pe), time) || is_seen()
             }
             None => later.knows_call_of(self),
         }
@@ -111,7 +111,7 @@ impl Access {
     /// Whether its PE had heard that the call behind `earlier` was made.
     pub(super) fn knows_call_of(&self, earlier: &Self) -> bool {
         let pe = earlier.who.pe;
-        pe == self.who.pe || self.known.knows(Fact::Returned(pe), earlier.time)
+        pe == self.who.pe || self.known.knows(Fact::returned(pe), earlier.time)
     }
 
     /// Whether it may be watching one word for `write`.

@@ -24,16 +24,30 @@ impl Queue {
 }
 
 /// Something that holds for a PE's steps up to some time.
+/// It is packed into one number, since comparing facts is most of the checker's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fact {
+pub(super) struct Fact(u64);
+
+impl Fact {
     /// Its calls have returned.
-    Returned(u32),
+    pub(super) fn returned(pe: u32) -> Self {
+        Self(pe.into())
+    }
+
     /// Its plain stores are visible.
-    Stored(u32),
+    pub(super) fn stored(pe: u32) -> Self {
+        Self(1 << 62 | u64::from(pe))
+    }
+
     /// These operations are complete.
-    Complete(Queue),
-    /// Those of them that aim at one PE are.
-    Arrived(Queue, u32),
+    pub(super) fn complete(queue: Queue) -> Self {
+        Self(2 << 62 | u64::from(queue.class) << 56 | u64::from(queue.pe))
+    }
+
+    /// Those of them that aim at one PE are. A job has fewer than 2^28.
+    pub(super) fn arrived(queue: Queue, to: u32) -> Self {
+        Self(1 << 62 | u64::from(to) << 28 | Self::complete(queue).0)
+    }
 }
 
 /// A vector clock, sorted by fact.

@@ -133,15 +133,18 @@ impl Order {
         let mut is_news = false;
         for (bytes, write) in Vec::from_iter(writes.map(|(bytes, it)| (bytes, it.clone()))) {
             let (now, reader) = (self.now(pe), self.pe(pe));
-            (write.known.facts()).for_each(|(fact, time)| reader.learn(fact, time));
-            reader.learn(Fact::Returned(write.who.pe), write.time);
+            // A PE forgets nothing.
+            if write.who.pe != pe {
+                (write.known.facts()).for_each(|(fact, time)| reader.learn(fact, time));
+            }
+            reader.learn(Fact::returned(write.who.pe), write.time);
             if let Some(Route { queue, to }) = write.route.filter(|_| write.kind.is_sent()) {
-                reader.learn(Fact::Arrived(queue, to), write.fenced);
+                reader.learn(Fact::arrived(queue, to), write.fenced);
             }
             // Following a witness is the only way to know what it saw.
             let first = write.receipt.as_ref().and_then(|it| it.get());
             for &(by, at) in write.witnesses.iter().chain(&first) {
-                reader.learn(Fact::Returned(by), at);
+                reader.learn(Fact::returned(by), at);
             }
             let Some(receipt) = write.receipt.as_ref().filter(|_| first.is_none()) else {
                 continue;
@@ -166,14 +169,14 @@ impl Order {
     pub(super) fn hear_back(&mut self, Route { queue, to }: Route) {
         let pe = self.pe(queue.pe);
         pe.learn(
-            Fact::Arrived(queue, to),
+            Fact::arrived(queue, to),
             pe.fenced[usize::from(queue.class)],
         );
     }
 
     pub(super) fn publish_stores(&mut self, pe: u32) {
         let now = self.now(pe);
-        self.pe(pe).learn(Fact::Stored(pe), now);
+        self.pe(pe).learn(Fact::stored(pe), now);
     }
 
     pub(super) fn fence(&mut self, queue: Queue) {
@@ -181,7 +184,7 @@ impl Order {
     }
 
     pub(super) fn quiet(&mut self, queue: Queue, towards: Option<u32>) {
-        let fact = towards.map_or(Fact::Complete(queue), |to| Fact::Arrived(queue, to));
+        let fact = towards.map_or(Fact::complete(queue), |to| Fact::arrived(queue, to));
         let (now, pe) = (self.now(queue.pe), self.pe(queue.pe));
         pe.learn(fact, now);
         // A private buffer is free once its own operation is complete.
@@ -196,7 +199,7 @@ impl Order {
     pub(super) fn tell(&self, pe: u32, clock: &mut Clock) {
         let known = self.0[pe as usize].known.facts();
         known.for_each(|(fact, time)| clock.learn(fact, time));
-        clock.learn(Fact::Returned(pe), self.now(pe));
+        clock.learn(Fact::returned(pe), self.now(pe));
     }
 
     pub(super) fn hear(&mut self, pe: u32, clock: &Clock) {

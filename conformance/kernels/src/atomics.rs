@@ -208,3 +208,37 @@ pub fn crowd(shmem: Ctx, setup: Setup) {
     shmem.add(words.at(2), sum, shmem.my_pe());
     shmem.workgroup().quiet();
 }
+
+/// The threads of a workgroup add to skewed cells of the next PE, and flip bits in others.
+#[kernel]
+pub fn skewed(shmem: Ctx, setup: Setup) {
+    const CELLS: usize = 8;
+    let (all, words, next) = (shmem.workgroup(), setup.words, neighbours(&shmem).1);
+    let deed = |thread: usize, round: u64| {
+        let draw = (thread as u64 + 1).wrapping_mul(2 * round + 1);
+        (draw.trailing_zeros() as usize % CELLS, 1 + draw / 8 % 2)
+    };
+    for round in 0..setup.rounds {
+        let (cell, amount) = deed(all.rank(), round);
+        shmem.merging().add(words.at(cell), amount, next);
+        if all.rank() % 3 != 1 {
+            shmem.merging().xor(words.at(CELLS + cell), amount, next);
+        }
+    }
+    all.barrier_all();
+    for cell in all.share(CELLS) {
+        let (mut sum, mut flips) = (0, 0);
+        for (thread, round) in
+            (0..all.size()).flat_map(|it| (0..setup.rounds).map(move |r| (it, r)))
+        {
+            let (aim, amount) = deed(thread, round);
+            if aim == cell {
+                sum += amount;
+                flips ^= if thread % 3 != 1 { amount } else { 0 };
+            }
+        }
+        let found = |index| shmem.local(words).get(index);
+        (setup.report).expect(&shmem, "a sum", sum, found(cell));
+        (setup.report).expect(&shmem, "flipped bits", flips, found(CELLS + cell));
+    }
+}

@@ -201,3 +201,19 @@ pub fn ordered_reads(shmem: Ctx, setup: Setup) {
     }
     shmem.barrier_all();
 }
+
+/// The grid's threads fill a source and collect it at once, each reading what another has written.
+#[kernel]
+pub fn collect_after_stores(shmem: Ctx, setup: Setup) {
+    let (all, pes) = (shmem.grid(), shmem.n_pes() as usize);
+    let each = setup.words.len() / (pes + 1);
+    let (source, dest) = (setup.words.part(0, each), setup.words.slice(each..));
+    for round in 1..=setup.rounds {
+        (all.share(each)).for_each(|i| all.local(source).set(each - 1 - i, round));
+        all.fcollect(all.world(), dest, source);
+        for i in all.share(each * pes) {
+            let found = all.local(dest).get(each * pes - 1 - i);
+            (setup.report).expect(&all, "a collected word", round, found);
+        }
+    }
+}

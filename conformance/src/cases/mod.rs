@@ -25,9 +25,11 @@ const SCOPES: [(&str, Scope); 4] = [
 struct List {
     cases: Vec<Case>,
     scopes: &'static [(&'static str, Scope)],
+    /// What the rounds of self-checking bodies are divided by.
+    thinning: u64,
 }
 
-pub(crate) fn all(device: DeviceKind) -> Vec<Case> {
+pub(crate) fn all(device: DeviceKind, is_quick: bool) -> Vec<Case> {
     // On the host, every group is one thread.
     let scopes = if device == DeviceKind::Host {
         &SCOPES[..1]
@@ -37,6 +39,7 @@ pub(crate) fn all(device: DeviceKind) -> Vec<Case> {
     let mut list = List {
         cases: Vec::new(),
         scopes,
+        thinning: if is_quick { 10 } else { 1 },
     };
     list.transfers();
     list.atomics();
@@ -117,6 +120,15 @@ impl List {
             atomics::contended,
         );
         self.add(
+            "atomic/merged",
+            "lanes that share atomics lose none",
+            |fixture| {
+                let body: SelfChecking = self_checking!(kernels::atomics::skewed);
+                let scope = Scope::Workgroup;
+                (fixture.check(body, scope, fixture.one_group(scope), 21)).map(drop)
+            },
+        );
+        self.add(
             "atomic/crowded",
             "more requests at once than a proxy's ring holds all complete",
             atomics::crowded,
@@ -159,6 +171,15 @@ impl List {
             "a put from before a barrier is visible after it",
             10_000,
             self_checking!(puts_across_barriers),
+        );
+        self.add(
+            "order/collective",
+            "a collective comes after all that its group's threads did before",
+            |fixture| {
+                let (body, scope): (SelfChecking, _) =
+                    (self_checking!(collect_after_stores), Scope::Grid);
+                (fixture.check(body, scope, fixture.one_group(scope), 20)).map(drop)
+            },
         );
         self.single(
             "order/store-buffering",
@@ -386,6 +407,7 @@ impl List {
 
     /// A self-checking body, at every scope. A simulated group is slow, so groups get fewer rounds.
     fn scoped(&mut self, name: &str, rule: &'static str, rounds: u64, body: SelfChecking) {
+        let thinning = self.thinning;
         for &(scope_name, scope) in self.scopes {
             self.add(format!("{name}/{scope_name}"), rule, move |fixture| {
                 let fewer = scope != Scope::Thread && fixture.job.device() == DeviceKind::Sim;
@@ -394,7 +416,7 @@ impl List {
                         body,
                         scope,
                         fixture.one_group(scope),
-                        if fewer { rounds.min(500) } else { rounds },
+                        if fewer { rounds.min(500) } else { rounds }.div_ceil(thinning),
                     )
                     .map(drop)
             });
@@ -403,6 +425,7 @@ impl List {
 
     /// A self-checking body for one thread.
     fn single(&mut self, name: &str, rule: &'static str, rounds: u64, body: SelfChecking) {
+        let rounds = rounds.div_ceil(self.thinning);
         self.add(name, rule, move |fixture| {
             fixture
                 .check(body, Scope::Thread, Shape::new(1, 1), rounds)

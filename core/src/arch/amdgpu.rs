@@ -59,6 +59,12 @@ pub(super) fn agree(mask: LaneMask, predicate: bool) -> bool {
     all(mask, predicate) | all(mask, !predicate)
 }
 
+/// There is no instruction that finds the lanes with equal words.
+#[inline(always)]
+pub(super) fn matching(_mask: LaneMask, _word: u64) -> Option<LaneMask> {
+    None
+}
+
 #[inline(always)]
 pub(super) fn shuffle(_mask: LaneMask, value: u32, from: u32) -> u32 {
     // SAFETY: the instruction touches no memory; it addresses lanes in steps of four bytes.

@@ -104,6 +104,12 @@ impl<'a> Lane<'a> {
         votes.is_empty() || votes == mask
     }
 
+    /// There is no instruction that finds the lanes with equal words.
+    #[inline]
+    pub(crate) fn matching(self, _mask: LaneMask, _word: u64) -> Option<LaneMask> {
+        None
+    }
+
     /// The low `bytes` of lane `from`'s `value`.
     #[inline]
     pub(crate) fn shuffle(self, mask: LaneMask, value: u64, bytes: usize, from: u32) -> u64 {

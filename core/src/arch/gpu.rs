@@ -48,6 +48,7 @@ impl<'a> Lane<'a> {
         ballot(mask: LaneMask, predicate: bool) -> LaneMask;
         all(mask: LaneMask, predicate: bool) -> bool;
         agree(mask: LaneMask, predicate: bool) -> bool;
+        matching(mask: LaneMask, word: u64) -> Option<LaneMask>;
         sync_wave(mask: LaneMask);
         sync_workgroup();
         count_workgroup(predicate: bool) -> u32;

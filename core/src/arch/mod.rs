@@ -53,6 +53,10 @@ pub struct Dispatch {
 
 pub(crate) const IS_GPU: bool = cfg!(any(target_arch = "nvptx64", target_arch = "amdgpu"));
 
+/// Whether this is compiled for [guests](crate::guest). Nothing limits the registers of their kernels,
+/// so code that needs many must stay in functions of its own, which have a limit.
+pub(crate) const IS_GUEST: bool = IS_GPU && cfg!(feature = "guest");
+
 /// Whether any PE can be one that is not mapped. Kernels are also compiled without, since the mere
 /// possibility of a call to the proxy costs their tightest loops a tenth or more.
 pub(crate) const MAY_USE_NETWORK: bool = !cfg!(rushmem_maps_all);

@@ -24,6 +24,8 @@ unsafe extern "unadjusted" {
     safe fn vote_all(mask: u32, predicate: bool) -> bool;
     #[link_name = "llvm.nvvm.vote.uni.sync"]
     safe fn vote_uniform(mask: u32, predicate: bool) -> bool;
+    #[link_name = "llvm.nvvm.match.any.sync.i64"]
+    safe fn match_any(mask: u32, value: u64) -> u32;
     #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
     safe fn shfl_idx(mask: u32, value: u32, lane: u32, clamp: u32) -> u32;
     #[link_name = "llvm.nvvm.bar.warp.sync"]
@@ -58,6 +60,11 @@ pub(super) fn all(mask: LaneMask, predicate: bool) -> bool {
 #[inline(always)]
 pub(super) fn agree(mask: LaneMask, predicate: bool) -> bool {
     vote_uniform(mask.0 as u32, predicate)
+}
+
+#[inline(always)]
+pub(super) fn matching(mask: LaneMask, word: u64) -> Option<LaneMask> {
+    Some(LaneMask(match_any(mask.0 as u32, word).into()))
 }
 
 #[inline(always)]

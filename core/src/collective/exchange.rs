@@ -2,9 +2,8 @@
 
 use bytemuck::Pod;
 
-use super::mailbox::Mailing;
-use super::{equal_part, require_apart};
-use crate::arch::in_registers;
+use super::mailbox::{Mailing, chunk_size};
+use super::{After, equal_part, require_apart};
 use crate::chunk::{CHUNK, Chunk};
 use crate::observe::{Collective, Kind};
 use crate::rma::{Local, require_room};
@@ -61,25 +60,35 @@ impl<'a> Plan<'a> {
         self.sends(sender) && !(sender == receiver && matches!(self.layout, Layout::ToOthers))
     }
 
+    /// Where `sender` has the data for `receiver`. A plan's buffers have room for all ranks.
     #[inline(always)]
-    pub(super) fn source_for(self, sender: u32, receiver: u32) -> SymSlice<'a, u8> {
+    fn source_offset(self, sender: u32, receiver: u32) -> usize {
         match self.layout {
-            Layout::Common | Layout::ToOthers => self.source.part(0, self.bytes),
-            Layout::Personal => self.source.part(receiver as usize, self.bytes),
-            Layout::InPlace => self.dest_for(sender),
+            Layout::Common | Layout::ToOthers => self.source.offset(),
+            Layout::Personal => self.source.offset() + receiver as usize * self.bytes,
+            Layout::InPlace => self.dest_offset(sender),
         }
     }
 
     #[inline(always)]
+    fn dest_offset(self, sender: u32) -> usize {
+        self.dest.offset() + self.root.map_or(sender as usize * self.bytes, |_| 0)
+    }
+
+    #[inline(always)]
+    pub(super) fn source_for(self, sender: u32, receiver: u32) -> SymSlice<'a, u8> {
+        let buffer = match self.layout {
+            Layout::InPlace => self.dest,
+            _ => self.source,
+        };
+        let start = self.source_offset(sender, receiver) - buffer.offset();
+        buffer.slice(start..start + self.bytes)
+    }
+
+    #[inline(always)]
     pub(super) fn dest_for(self, sender: u32) -> SymSlice<'a, u8> {
-        self.dest.part(
-            if self.root.is_none() {
-                sender as usize
-            } else {
-                0
-            },
-            self.bytes,
-        )
+        let start = self.dest_offset(sender) - self.dest.offset();
+        self.dest.slice(start..start + self.bytes)
     }
 }
 
@@ -240,35 +249,43 @@ impl<G: Group> Ctx<'_, G> {
                 |mailing| exchange_by_mail(mailing, team, plan),
             );
         }
+        if self.maps(team) {
+            return self.exchange_directly(team, plan);
+        }
         // Only a copy goes on the stack.
         let ctx = *self;
-        if self.maps(team) {
-            ctx.exchange_directly(team, plan);
-        } else {
-            ctx.exchange_over_network(team, plan);
-        }
+        ctx.exchange_over_network(team, plan);
     }
 
-    #[inline(never)]
+    /// Each PE reads what is meant for it, so only the first barrier needs a fence. It is inlined
+    /// because that fence empties the cache which holds a GPU's stack.
+    #[inline(always)]
     #[track_caller]
     fn exchange_directly(&self, team: Team, plan: Plan) {
-        let (all, team, plan) = (in_registers(self), in_registers(&team), in_registers(&plan));
-        let ctx = all.thread().within(team);
-        all.between_inlined_barriers(team, || {
-            // Each PE starts with another, which spreads the reads.
-            for sender in (0..team.size).map(|distance| team.ahead(distance)) {
-                let (dest, source) = (plan.dest_for(sender), plan.source_for(sender, team.rank));
-                if plan.delivers(sender, team.rank)
-                    && (sender != team.rank || dest.offset() != source.offset())
-                {
-                    let to = all.state.heap + dest.offset();
-                    if let Some(from) = ctx.route(source.offset(), sender).address() {
-                        // SAFETY: parts of two mapped heaps, of the same length.
-                        unsafe { all.copy(to, from, plan.bytes) };
-                    }
+        let (heaps, me) = (self.heaps(team), team.rank);
+        let fetch = |turn, sender| {
+            let to = self.state.heap + plan.dest_offset(sender);
+            let from = heaps.of(sender) + plan.source_offset(sender, me);
+            // SAFETY: parts of two members' heaps, of the same length.
+            unsafe { self.copy_in_turn(turn, to, from, plan.bytes) };
+        };
+        self.meet_around(
+            team,
+            After::Stores,
+            #[inline(always)]
+            || {
+                if plan.delivers(me, me) && plan.dest_offset(me) != plan.source_offset(me, me) {
+                    fetch(self.turn(), me);
                 }
-            }
-        });
+            },
+        );
+        let peers = plan.root.map_or(team.size - 1, |root| (root != me).into());
+        let (ways, turn) = (self.turn()).divided(self.wave_size(), peers as usize, plan.bytes);
+        for distance in ways.share(peers as usize) {
+            // Each PE starts with another, which spreads the reads.
+            fetch(turn, plan.root.unwrap_or(team.ahead(distance as u32 + 1)));
+        }
+        self.meet_around(team, After::Reads, || ());
     }
 }
 
@@ -276,35 +293,48 @@ impl<G: Group> Ctx<'_, G> {
 #[inline(always)]
 #[track_caller]
 fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
-    let chunks = plan.bytes.div_ceil(CHUNK) as u32;
-    let items = || {
-        mailing
-            .turn
-            .share((chunks * team.size) as usize)
-            .map(|item| {
-                let (rank, index) = (item as u32 / chunks, (item as u32 % chunks) as usize);
-                (rank, index, CHUNK.min(plan.bytes - index * CHUNK))
-            })
+    let chunks = (plan.bytes as u32).div_ceil(CHUNK as u32);
+    // A power of two of items for each rank spares a division.
+    let shift = u32::BITS - (chunks - 1).leading_zeros();
+    let split = |item: u32| (item >> shift, item & !(u32::MAX << shift));
+    let is_sent = |sender, index| match plan.sends(sender) {
+        true => index < chunks,
+        false => index == 0 && mailing.must_be_full(),
     };
-    let (sends, is_full) = (plan.sends(team.rank), mailing.must_be_full());
-    for (receiver, index, bytes) in items().filter(|&(_, index, _)| sends || is_full && index == 0)
-    {
-        let address = mailing.chunk_of(plan.source_for(team.rank, receiver), index);
-        let chunk = if sends {
-            // SAFETY: the chunk is within the receiver's part of this PE's source.
-            unsafe { Chunk::read(address, bytes) }
-        } else {
-            Chunk::ZERO
-        };
-        mailing.send(receiver, index, chunk, bytes);
-    }
-    for (sender, index, bytes) in
-        items().filter(|&(sender, index, _)| plan.sends(sender) || is_full && index == 0)
-    {
-        let chunk = mailing.receive(sender, index, bytes);
-        if plan.delivers(sender, team.rank) {
-            // SAFETY: the chunk is within the sender's part of this PE's destination.
-            unsafe { chunk.write(mailing.chunk_of(plan.dest_for(sender), index), bytes) };
-        }
-    }
+    mailing.share(
+        team.size << shift,
+        #[inline(always)]
+        |item| {
+            let (receiver, index) = split(item);
+            if is_sent(team.rank, index) {
+                let address = mailing.chunk_of(plan.source_offset(team.rank, receiver), index);
+                let bytes = chunk_size(plan.bytes, index);
+                // SAFETY: the team has the receiver, and the chunk is within its part of the source.
+                unsafe {
+                    let chunk = match plan.sends(team.rank) {
+                        true => Chunk::read(address, bytes),
+                        false => Chunk::ZERO,
+                    };
+                    mailing.send(receiver, index, chunk, bytes);
+                }
+            }
+        },
+    );
+    mailing.share(
+        team.size << shift,
+        #[inline(always)]
+        |item| {
+            let (sender, index) = split(item);
+            if is_sent(sender, index) {
+                let bytes = chunk_size(plan.bytes, index);
+                let chunk = mailing.receive(sender, index, bytes);
+                if plan.delivers(sender, team.rank) {
+                    // SAFETY: the chunk is within the sender's part of this PE's destination.
+                    unsafe {
+                        chunk.write(mailing.chunk_of(plan.dest_offset(sender), index), bytes)
+                    };
+                }
+            }
+        },
+    );
 }

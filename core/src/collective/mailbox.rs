@@ -7,16 +7,20 @@
 
 use core::panic::Location;
 
+use super::heaps::Heaps;
 use crate::arch::{self, Order};
 use crate::chunk::{CHUNK, Chunk};
 use crate::control::{MAILBOX_BYTES, MAILBOX_PES};
-use crate::copy::Turn;
 use crate::long_wait::{Kind, Wait};
 use crate::observe::Place;
-use crate::{Ctx, Group, SymSlice, Team};
+use crate::turn::Turn;
+use crate::{Ctx, Group, Team};
 
 /// A CPU's barrier is so cheap that copying soon wins.
 const MOST_BYTES: usize = if arch::IS_GPU { MAILBOX_BYTES } else { 128 };
+
+/// A chunk for each thread of a usual workgroup. Each further one costs it two more trips to memory.
+const MOST_BYTES_FROM_ALL: usize = 256 * CHUNK;
 
 /// On a CPU, the root of a row of broadcasts need not wait for an answer to each.
 const LEAD: usize = if arch::IS_GPU { 1 } else { 16 };
@@ -25,11 +29,18 @@ const LEAD: usize = if arch::IS_GPU { 1 } else { 16 };
 const SET_WORDS: usize = MOST_BYTES / 4;
 const _: () = assert!(LEAD * MOST_BYTES <= MAILBOX_BYTES && LEAD.is_power_of_two());
 
+/// The bytes of chunk `index` in a message of `bytes`.
+#[inline(always)]
+pub(super) fn chunk_size(bytes: usize, index: u32) -> usize {
+    (bytes as u32 - index * CHUNK as u32).min(CHUNK as u32) as usize
+}
+
 /// One thread's view of one collective.
 pub(super) struct Mailing<'a> {
-    pub(super) turn: Turn,
+    turn: Turn,
     ctx: Ctx<'a>,
     team: Team,
+    heaps: Heaps,
     number: u32,
     place: Place,
 }
@@ -38,7 +49,8 @@ impl<'a, G: Group> Ctx<'a, G> {
     /// Whether messages of this size go by mail.
     #[inline(always)]
     pub(super) fn mails(&self, team: Team, bytes: usize) -> bool {
-        bytes <= MOST_BYTES && team.size <= MAILBOX_PES && self.maps(team)
+        let fits = bytes <= MOST_BYTES && bytes * team.size as usize <= MOST_BYTES_FROM_ALL;
+        fits && team.size <= MAILBOX_PES && self.maps(team)
     }
 
     /// Runs `work` in every thread. Together they must receive all that each PE sends, and in a
@@ -49,7 +61,7 @@ impl<'a, G: Group> Ctx<'a, G> {
         let count = team.slot().mailings();
         self.sync_threads();
         let mut number = self.read_own(count, Order::Relaxed) + 1;
-        team.require_alive(self.read_own(team.slot().generation(), Order::Relaxed));
+        self.require_alive(team);
         if number as u32 == 0 {
             let ctx = *self;
             ctx.start_over(team);
@@ -57,8 +69,9 @@ impl<'a, G: Group> Ctx<'a, G> {
         }
         work(&Mailing {
             turn: self.turn(),
-            ctx: self.thread().within(team),
+            ctx: self.thread(),
             team,
+            heaps: self.heaps(team),
             number: number as u32,
             place: Location::caller(),
         });
@@ -102,32 +115,38 @@ impl Mailing<'_> {
         (self.number as usize).is_multiple_of(LEAD)
     }
 
-    /// The address of chunk `index` of this PE's `part`.
+    /// Runs `work` on the thread's share of `0..count`. Small numbers save registers.
     #[inline(always)]
-    pub(super) fn chunk_of(&self, part: SymSlice<u8>, index: usize) -> usize {
-        self.ctx.state.heap + part.offset() + index * CHUNK
+    pub(super) fn share(&self, count: u32, mut work: impl FnMut(u32)) {
+        let mut item = self.turn.rank as u32;
+        while item < count {
+            work(item);
+            item += self.turn.size as u32;
+        }
+    }
+
+    /// The address of chunk `index` of the part at `offset` in this PE's heap.
+    #[inline(always)]
+    pub(super) fn chunk_of(&self, offset: usize, index: u32) -> usize {
+        self.ctx.state.heap + offset + (index * CHUNK as u32) as usize
     }
 
     /// The offset of the four words for chunk `index` from `sender`.
     #[inline(always)]
-    fn offset(&self, sender: u32, index: usize) -> usize {
+    fn offset(&self, sender: u32, index: u32) -> usize {
         #[allow(clippy::modulo_one, reason = "it is 1 only on a GPU")]
         let set = self.number as usize / 2 % LEAD;
-        let first = set * SET_WORDS + index % (MAILBOX_BYTES / CHUNK) * 4;
+        let first = set * SET_WORDS + index as usize % (MAILBOX_BYTES / CHUNK) * 4;
         self.team.slot().mailbox(self.number, sender).offset() + first * 8
     }
 
     /// Sends the first `bytes` of chunk `index` to `rank`.
+    ///
+    /// # Safety
+    /// The team has that rank.
     #[inline(always)]
-    #[track_caller]
-    pub(super) fn send(&self, rank: u32, index: usize, chunk: Chunk, bytes: usize) {
-        let Some(address) = self
-            .ctx
-            .route(self.offset(self.team.rank, index), rank)
-            .address()
-        else {
-            return;
-        };
+    pub(super) unsafe fn send(&self, rank: u32, index: u32, chunk: Chunk, bytes: usize) {
+        let address = self.heaps.of(rank) + self.offset(self.team.rank, index);
         for (i, &data) in chunk.0.iter().enumerate() {
             if i * 4 < bytes {
                 let word = u64::from(self.number) << 32 | u64::from(data);
@@ -139,11 +158,12 @@ impl Mailing<'_> {
 
     /// Waits for the first `bytes` of chunk `index` from `rank`.
     #[inline(always)]
-    pub(super) fn receive(&self, rank: u32, index: usize, bytes: usize) -> Chunk {
+    pub(super) fn receive(&self, rank: u32, index: u32, bytes: usize) -> Chunk {
         let address = self.ctx.state.heap + self.offset(rank, index);
         let mut words = [u64::from(self.number) << 32; 4];
         self.ctx.spin_until(
             self.place,
+            |()| Wait::plain(Kind::Mail),
             #[inline(always)]
             || {
                 for (i, word) in words.iter_mut().enumerate() {
@@ -154,7 +174,7 @@ impl Mailing<'_> {
                 }
                 let is_new = |word: &u64| (word >> 32) as u32 == self.number;
                 let are_new = words.iter().fold(true, |all, word| all & is_new(word));
-                are_new.then_some(()).ok_or(Wait::plain(Kind::Mail))
+                are_new.then_some(()).ok_or(())
             },
         );
         Chunk([

@@ -1,22 +1,25 @@
 //! Operations that all PEs of a team take part in.
 //!
-//! Small ones among a few mapped PEs take one hop through [`mailbox`]es. Other mapped ones read and
-//! write the users' buffers directly between two barriers, and the rest use the [`network`]. The
+//! Small ones among a few mapped PEs take one hop through [`mailbox`]es. Other mapped ones access the
+//! users' buffers directly between two barriers, and the rest use the [`network`]. The
 //! choice depends only on the arguments, never on the group, so PEs may call from different scopes.
 
 mod barrier;
 mod exchange;
+mod heaps;
 mod mailbox;
 mod network;
 mod network_reduce;
 mod reduce;
+mod slice;
 mod tiles;
 mod variable;
 
+pub(crate) use barrier::After;
 pub use variable::Extent;
 
-use crate::copy::Turn;
 use crate::fault::{Cause, require};
+use crate::turn::Turn;
 use crate::{Cells, Ctx, Group, SymSlice, Team};
 
 /// Ends the job if the buffers overlap.
@@ -46,38 +49,9 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(always)]
     #[track_caller]
     fn between_barriers(&self, team: Team, work: impl FnOnce()) {
-        self.barrier_out_of_line(team, false);
+        self.barrier_out_of_line(team, After::Stores);
         work();
-        self.barrier_out_of_line(team, true);
-    }
-
-    /// The same for a mapped team, with no call. A GPU's fence empties the cache that holds the
-    /// stack, so whatever a call takes from there afterwards costs as much as a hop.
-    #[inline(always)]
-    #[track_caller]
-    fn between_inlined_barriers(&self, team: Team, work: impl FnOnce()) {
-        self.sync(team);
-        work();
-        self.barrier(team);
-    }
-
-    /// A sync, or if it `completes` a barrier. Collectives have many, and share one copy.
-    #[inline(always)]
-    #[track_caller]
-    pub(crate) fn barrier_out_of_line(&self, team: Team, completes: bool) {
-        #[inline(never)]
-        #[track_caller]
-        fn alone(shmem: &Ctx, team: Team, completes: bool) {
-            if completes {
-                shmem.drain_network();
-            }
-            shmem.sync(team);
-        }
-        self.sync_threads();
-        if self.is_leader() {
-            alone(&self.thread(), team, completes);
-        }
-        self.sync_threads();
+        self.barrier_out_of_line(team, After::Operations);
     }
 }
 

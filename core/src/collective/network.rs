@@ -4,6 +4,7 @@
 //! down a tree. Larger ones meet first, and then push their data behind signals. Each PE counts the
 //! signals that it is owed, so nothing is reset. The team's mailboxes serve as scratch memory.
 
+use super::After;
 use super::barrier::RADIX;
 use super::exchange::Plan;
 use crate::arch::Order;
@@ -71,7 +72,7 @@ impl<G: Group> Ctx<'_, G> {
             return;
         }
         let pushes = team.slot().signal(PUSHES);
-        self.barrier_out_of_line(team, false);
+        self.barrier_out_of_line(team, After::Stores);
         if let Some(root) = plan.root {
             return self.broadcast_down_tree(team, plan, root);
         }
@@ -223,7 +224,7 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(never)]
     #[track_caller]
     fn count_up(&self, team: Team, word: Sym<u64>, amount: u64) -> u64 {
-        team.require_alive(self.read_own(team.slot().generation(), Order::Relaxed));
+        self.require_alive(team);
         self.by_leader(|shmem| {
             let sum = shmem.read_own(word, Order::Relaxed) + amount;
             shmem.write_own(word, sum);

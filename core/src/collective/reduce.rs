@@ -1,26 +1,28 @@
 //! Reductions and scans.
 //!
 //! The PEs' values are folded from rank 0 up, and in the network's tree by eights, so all PEs get
-//! the same bits. In large ones each PE owns a slice of the elements: it alone reads that slice of
+//! the same bits. In large ones, and those in place, each PE owns a slice of the elements: it alone reads that slice of
 //! every source and writes that slice of every destination, which is why they work in place.
 
-use core::marker::PhantomData;
 use core::ops::Range;
 
 use bytemuck::Pod;
 
-use super::mailbox::Mailing;
-use super::{equal_part, require_apart, tiles};
-use crate::arch::in_registers;
+use super::mailbox::{Mailing, chunk_size};
+use super::slice::Slice;
+use super::{After, equal_part, require_apart, tiles};
 use crate::chunk::{CHUNK, Chunk};
-use crate::copy::Turn;
 use crate::fault::{Cause, require};
 use crate::observe::{Collective, Kind};
 use crate::rma::require_room;
+use crate::turn::Turn;
 use crate::{Ctx, Group, Reduction, SymSlice, Team};
 
 /// Slices are multiples of this, so that no two PEs write one cache line.
 const SLICE_UNIT: usize = 128;
+
+/// Up to this much from its peers, each PE folds all elements itself, and so saves a fence.
+const MOST_BYTES_TO_FOLD_ALONE: usize = 64 << 10;
 
 /// Which of the running results go where.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -188,34 +190,19 @@ impl<G: Group> Ctx<'_, G> {
         keep: Keep,
     ) {
         let bytes = dest.len();
-        let fold = Fold {
-            team,
-            keep,
-            op,
-            element: PhantomData,
-        };
         if bytes == 0 {
             return self.sync_threads();
         } else if self.mails(team, bytes) {
             return self.mail(
                 team,
                 #[inline(always)]
-                |mailing| fold.by_mail(mailing, dest, source),
+                |mailing| fold_by_mail(mailing, (team, keep), op, dest, source),
             );
+        } else if self.maps(team) {
+            return self.fold_directly((team, keep), op, dest, own);
         }
-        // Only copies go on the stack.
-        let (ctx, fold) = (
-            *self,
-            Fold {
-                team,
-                keep,
-                op,
-                element: PhantomData,
-            },
-        );
-        if self.maps(team) {
-            return ctx.fold_directly(&fold, dest, own);
-        }
+        // Only a copy goes on the stack.
+        let ctx = *self;
         let (heap, turn) = (self.state.heap, self.turn());
         ctx.reduce_over_network(team, keep, (dest, source), move |total, value| {
             let place = |it: SymSlice<u8>| heap + it.offset();
@@ -232,24 +219,46 @@ impl<G: Group> Ctx<'_, G> {
         });
     }
 
-    #[inline(never)]
+    /// Inlined for the same reason as a direct exchange.
+    #[inline(always)]
     #[track_caller]
     fn fold_directly<T: Pod>(
         &self,
-        fold: &Fold<T, impl Reduction<T>>,
+        (team, mut keep): (Team, Keep),
+        op: impl Reduction<T>,
         dest: SymSlice<u8>,
         own: SymSlice<u8>,
     ) {
-        let (all, fold) = (in_registers(self), in_registers(fold));
-        let (team, mine) = (fold.team, fold.keep.own_slice(fold.team, dest.len()));
-        let (ctx, dest, source) = (
-            all.thread().within(team),
-            dest.slice(mine.clone()),
-            own.slice(mine),
-        );
-        all.between_inlined_barriers(team, || {
-            fold.in_mapped_heaps(&ctx, all.turn(), dest, source)
-        });
+        let heaps = self.heaps(team);
+        let from_peers = dest.len().saturating_mul(team.size as usize - 1);
+        if keep == Keep::Total && dest != own && from_peers <= MOST_BYTES_TO_FOLD_ALONE {
+            keep = Keep::OwnTotal;
+        }
+        let mine = keep.own_slice(team, dest.len());
+        let slice = Slice {
+            heaps,
+            rank: team.rank,
+            ranks: team.size,
+            keep,
+            dest: dest.offset() + mine.start,
+            source: own.offset() + mine.start,
+            bytes: mine.len(),
+        };
+        self.meet_around(team, After::Stores, || ());
+        // SAFETY: the team's heaps, and a slice of two symmetric buffers.
+        unsafe {
+            match self.lane.is_host_thread() && matches!(keep, Keep::Total | Keep::OwnTotal) {
+                true => tiles::fold(slice, &|total, value, bytes| {
+                    tiles::combine(op, total, value, bytes)
+                }),
+                false => slice.fold(op, self.turn()),
+            }
+        }
+        let after = match keep {
+            Keep::OwnTotal => After::Reads,
+            _ => After::Stores,
+        };
+        self.meet_around(team, after, || ());
     }
 }
 
@@ -276,160 +285,47 @@ unsafe fn accumulate<T: Pod>(
     }
 }
 
-#[derive(Clone, Copy)]
-struct Fold<T, R> {
-    team: Team,
-    keep: Keep,
-    op: R,
-    element: PhantomData<T>,
-}
-
-impl<T: Pod, R: Reduction<T>> Fold<T, R> {
-    #[inline(always)]
-    #[track_caller]
-    fn by_mail(&self, mailing: &Mailing, dest: SymSlice<u8>, source: SymSlice<u8>) {
-        let team = self.team;
-        let ranks_kept = self.keep.ranks(team);
-        let chunks = || {
-            mailing
-                .turn
-                .share(dest.len().div_ceil(CHUNK))
-                .map(|i| (i, CHUNK.min(dest.len() - i * CHUNK)))
-        };
-        for (index, bytes) in chunks() {
-            let mut chunk = Chunk::ZERO;
+#[inline(always)]
+#[track_caller]
+fn fold_by_mail<T: Pod>(
+    mailing: &Mailing,
+    (team, keep): (Team, Keep),
+    op: impl Reduction<T>,
+    dest: SymSlice<u8>,
+    source: SymSlice<u8>,
+) {
+    mailing.share(
+        dest.len().div_ceil(CHUNK) as u32,
+        #[inline(always)]
+        |index| {
+            let bytes = chunk_size(dest.len(), index);
+            let (mut chunk, mut own, mut result) = (Chunk::ZERO, Chunk::ZERO, Chunk::ZERO);
             for rank in 0..team.size {
-                if rank == 0 || self.keep == Keep::OwnTotal {
-                    let part = source.part(rank as usize, dest.len());
-                    // SAFETY: the chunk is within that part of this PE's source.
-                    chunk = unsafe { Chunk::read(mailing.chunk_of(part, index), bytes) };
+                // SAFETY: the team has the rank, and the chunk is within that part of this PE's source.
+                unsafe {
+                    if rank == 0 || keep == Keep::OwnTotal {
+                        let part = source.offset() + rank as usize * dest.len();
+                        chunk = Chunk::read(mailing.chunk_of(part, index), bytes);
+                    }
+                    match rank == team.rank {
+                        true => own = chunk,
+                        false => mailing.send(rank, index, chunk, bytes),
+                    }
                 }
-                mailing.send(rank, index, chunk, bytes);
             }
-        }
-        for (index, bytes) in chunks() {
-            let mut result = Chunk::ZERO;
             for rank in 0..team.size {
-                let value = mailing.receive(rank, index, bytes);
-                if rank < ranks_kept {
-                    result = if rank == 0 {
-                        value
-                    } else {
-                        self.op.combine_chunks(result, value)
-                    };
+                let value = match rank == team.rank {
+                    true => own,
+                    false => mailing.receive(rank, index, bytes),
+                };
+                match rank {
+                    _ if rank >= keep.ranks(team) => {}
+                    0 => result = value,
+                    _ => result = op.combine_chunks(result, value),
                 }
             }
             // SAFETY: the chunk is within this PE's destination.
-            unsafe { result.write(mailing.chunk_of(dest, index), bytes) };
-        }
-    }
-
-    /// Folds the thread's share of every PE's `source` into `dest`, of the same length.
-    #[inline(never)]
-    #[track_caller]
-    fn in_mapped_heaps(&self, ctx: &Ctx, turn: Turn, dest: SymSlice<u8>, source: SymSlice<u8>) {
-        let (ctx, fold) = (in_registers(ctx), in_registers(self));
-        if ctx.lane.is_host_thread() && matches!(fold.keep, Keep::Total | Keep::OwnTotal) {
-            let receivers = if fold.keep == Keep::Total {
-                fold.team.size
-            } else {
-                1
-            };
-            // SAFETY: the heaps are mapped, and `fold` keeps the promise that `combine` needs.
-            return unsafe {
-                let combine = |total, value, bytes| tiles::combine(fold.op, total, value, bytes);
-                tiles::fold(&ctx, (fold.team, receivers), (dest, source), &combine)
-            };
-        }
-        let heap_of = |rank| ctx.route(0, rank).address().unwrap_or(ctx.state.heap);
-        let (to, from, combine) = (dest.offset(), source.offset(), |a, b| {
-            fold.op.combine_chunks(a, b)
-        });
-        let whole = if (to | from).is_multiple_of(CHUNK) {
-            dest.len() / CHUNK
-        } else {
-            0
-        };
-        let rest = dest.len() - whole * CHUNK;
-        let size = |i: usize| CHUNK.min(rest - i * CHUNK);
-        // SAFETY: all chunks are within both buffers, in mapped heaps; the whole ones are aligned.
-        unsafe {
-            let load = |heap: usize, i| ((heap + from) as *const Chunk).add(i).read();
-            let store = |heap: usize, i, value| ((heap + to) as *mut Chunk).add(i).write(value);
-            fold.run::<_, 4>((turn, whole), Chunk::ZERO, heap_of, load, store, combine);
-            let load = |heap: usize, i| Chunk::read(heap + from + (whole + i) * CHUNK, size(i));
-            let store = |heap: usize, i, value: Chunk| {
-                value.write(heap + to + (whole + i) * CHUNK, size(i))
-            };
-            fold.run::<_, 1>(
-                (turn, rest.div_ceil(CHUNK)),
-                Chunk::ZERO,
-                heap_of,
-                load,
-                store,
-                combine,
-            );
-        }
-    }
-
-    /// Folds the thread's share of `count` units, `DEPTH` at a time. `load` and `store` take what
-    /// `place` makes of a rank, and a unit's index.
-    #[inline(always)]
-    fn run<U: Copy, const DEPTH: usize>(
-        &self,
-        (turn, count): (Turn, usize),
-        zero: U,
-        place: impl Fn(u32) -> usize,
-        load: impl Fn(usize, usize) -> U,
-        store: impl Fn(usize, usize, U),
-        combine: impl Fn(U, U) -> U,
-    ) {
-        let mut first = turn.rank;
-        while first < count {
-            // A unit past the end stands for the first again, and is not stored.
-            let is_real = |k: usize| first + k * turn.size < count;
-            let index = |k: usize| {
-                if is_real(k) {
-                    first + k * turn.size
-                } else {
-                    first
-                }
-            };
-            let store_all = |place: usize, values: &[U; DEPTH]| {
-                for (k, value) in values.iter().enumerate() {
-                    if is_real(k) {
-                        store(place, index(k), *value);
-                    }
-                }
-            };
-            let mut results = [zero; DEPTH];
-            for rank in 0..self.team.size {
-                let (place, mut values) = (place(rank), [zero; DEPTH]);
-                for (k, value) in values.iter_mut().enumerate() {
-                    *value = load(place, index(k));
-                }
-                if self.keep == Keep::Exclusive {
-                    store_all(place, &results);
-                }
-                for (result, value) in results.iter_mut().zip(&values) {
-                    *result = if rank == 0 {
-                        *value
-                    } else {
-                        combine(*result, *value)
-                    };
-                }
-                if self.keep == Keep::Inclusive {
-                    store_all(place, &results);
-                }
-            }
-            match self.keep {
-                Keep::Total => {
-                    (0..self.team.size).for_each(|i| store_all(place(self.team.ahead(i)), &results))
-                }
-                Keep::OwnTotal => store_all(place(self.team.rank), &results),
-                Keep::Inclusive | Keep::Exclusive => {}
-            }
-            first += DEPTH * turn.size;
-        }
-    }
+            unsafe { result.write(mailing.chunk_of(dest.offset(), index), bytes) };
+        },
+    );
 }

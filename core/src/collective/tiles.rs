@@ -6,8 +6,9 @@ use core::ptr::copy_nonoverlapping;
 
 use bytemuck::Pod;
 
+use super::slice::Slice;
+use crate::Reduction;
 use crate::chunk::CHUNK;
-use crate::{Ctx, Reduction, SymSlice, Team};
 
 /// Stays in the nearest cache, and is worth a call for each PE.
 const TILE: usize = 2048;
@@ -15,35 +16,27 @@ const TILE: usize = 2048;
 #[repr(align(64))]
 struct Tile(MaybeUninit<[u8; TILE]>);
 
-/// Folds every PE's `source` into `dest` on the first `receivers` ranks from this PE's on. Not
-/// generic, because a library for C has it for hundreds of types and operations.
+/// Folds a slice whose total is kept. Not generic, because a library for C has it for hundreds of
+/// types and operations.
 ///
 /// # Safety
-/// The team's heaps are mapped, the buffers are of one length, and `combine` may be called as
-/// [`Reduction::combine_run`] may.
+/// As for [`Slice::fold`], and `combine` may be called as [`Reduction::combine_run`] may.
 #[inline(never)]
-#[track_caller]
-pub(super) unsafe fn fold(
-    ctx: &Ctx,
-    (team, receivers): (Team, u32),
-    (dest, source): (SymSlice<u8>, SymSlice<u8>),
-    combine: &dyn Fn(*mut u8, *const u8, usize),
-) {
+pub(super) unsafe fn fold(slice: Slice, combine: &dyn Fn(*mut u8, *const u8, usize)) {
     let mut tile = Tile(MaybeUninit::uninit());
     let total = tile.0.as_mut_ptr().cast::<u8>();
-    let heap_of = |rank| ctx.route(0, rank).address().unwrap_or(ctx.state.heap);
-    for done in (0..dest.len()).step_by(TILE) {
-        let bytes = TILE.min(dest.len() - done);
-        let part = |buffer: SymSlice<u8>, rank| (heap_of(rank) + buffer.offset() + done) as *mut u8;
+    for done in (0..slice.bytes).step_by(TILE) {
+        let bytes = TILE.min(slice.bytes - done);
+        let part = |offset: usize, rank| (slice.heaps.of(rank) + offset + done) as *mut u8;
         // SAFETY: the parts are within the buffers, and the tile has room for their padding.
         unsafe {
             total
                 .add(bytes)
                 .write_bytes(0, bytes.wrapping_neg() % CHUNK);
-            copy_nonoverlapping(part(source, 0), total, bytes);
-            (1..team.size).for_each(|rank| combine(total, part(source, rank), bytes));
-            (0..receivers)
-                .for_each(|i| copy_nonoverlapping(total, part(dest, team.ahead(i)), bytes));
+            copy_nonoverlapping(part(slice.source, 0), total, bytes);
+            (1..slice.ranks).for_each(|rank| combine(total, part(slice.source, rank), bytes));
+            (slice.receivers())
+                .for_each(|rank| copy_nonoverlapping(total, part(slice.dest, rank), bytes));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::After;
 use super::require_apart;
 use crate::observe::{Collective, Kind};
 use crate::rma::{Local, require_room};
@@ -123,7 +124,7 @@ impl<G: Group> Ctx<'_, G> {
         arrived: impl Fn(u32, Extent),
     ) -> usize {
         let (ctx, mut total) = (self.within(team), 0);
-        self.barrier_out_of_line(team, false);
+        self.barrier_out_of_line(team, After::Stores);
         for rank in 0..team.size {
             let source = if self.maps(team) {
                 sent(&ctx.thread(), rank)
@@ -153,7 +154,7 @@ impl<G: Group> Ctx<'_, G> {
             }
             total += source.len();
         }
-        self.barrier_out_of_line(team, true);
+        self.barrier_out_of_line(team, After::Operations);
         total
     }
 

@@ -9,10 +9,11 @@ use super::{Action, Bus, Memory, RINGS, Request, Ring, SLOT_BYTES, Tickets, stan
 use crate::arch::Lane;
 use crate::chunk::Chunk;
 use crate::control::ring_tickets_offset;
-use crate::copy::{Turn, copy_shared};
+use crate::copy::copy_shared;
 use crate::cpu::Point;
 use crate::lanes::Lanes;
 use crate::transport::{Amo, ContextId, Target, Word};
+use crate::turn::Turn;
 use crate::{Ctx, Group, LaneMask};
 
 /// The calling thread's wave among those that share a transfer. A lone thread is a wave of one.
@@ -176,10 +177,9 @@ impl Rings<'_> {
         self.lane.back_off(attempts);
     }
 
-    /// A ticket that owns its slot. One atomic serves all lanes that ask together.
+    /// A ticket that owns its slot, for each of the lanes. One atomic serves them all.
     #[inline(always)]
-    fn take(self, tickets: Tickets) -> u64 {
-        let lanes = Lanes::active(self.lane, 0);
+    fn take(self, lanes: Lanes, tickets: Tickets) -> u64 {
         let count = lanes.mask.count().into();
         let first = lanes.once(|| tickets.take(count, |attempts| self.pause(attempts)));
         lanes.actors(first, 8) + u64::from(lanes.below().count())
@@ -203,17 +203,23 @@ impl Rings<'_> {
 #[inline(never)]
 fn post(rings: Rings, a: u64, b: u64, c: u64, d: u64) -> u64 {
     let (ring, tickets) = rings.ring(rings.own());
-    let ticket = rings.take(tickets);
+    let (lanes, wants_reply) = (
+        Lanes::active(rings.lane, 0),
+        Request::unpack([a, b, c, d]).wants_reply,
+    );
+    let mask = rings.lane.ballot(lanes.mask, wants_reply);
+    let ticket = rings.take(lanes, tickets);
     ring.publish_packed(ticket, [a, b, c, d]);
-    if !Request::unpack([a, b, c, d]).wants_reply {
+    if !wants_reply {
         return 0;
     }
-    // Answers come in order, so a whole wave watches only for its last. That spares the bus, and
-    // keeps the wave together. The lanes of a divided wave stay independent: one that is not here
-    // may hold the lock that they poll.
-    if let Some(wave) = Lanes::active(rings.lane, 1).whole_wave() {
-        rings.await_answer(ring, wave.actors(ticket, 8));
-        wave.sync();
+    // Answers come nearly in order, so the lanes first watch for the last together. Thousands that
+    // each watched their own would choke the bus.
+    let askers = Lanes { mask, ..lanes };
+    if mask.count() > 1 {
+        rings.await_answer(ring, askers.actors(ticket, 8));
+        // Once it is collected, the answer is gone.
+        askers.sync();
     }
     let value = rings.await_answer(ring, ticket);
     ring.collect(ticket);
@@ -261,7 +267,7 @@ unsafe fn transfer(
         let (local, mut piece) = (local + done, whole);
         (piece.offset, piece.bytes) = (whole.offset + done, SLOT_BYTES.min(bytes - done));
         done += waves as usize * SLOT_BYTES;
-        let ticket = lanes.actors(lanes.once(|| rings.take(tickets)), 8);
+        let ticket = lanes.actors(lanes.once(|| tickets.take(1, |it| rings.pause(it))), 8);
         // SAFETY: a part of the caller's bytes, and the slot that the ticket owns.
         unsafe {
             if whole.action == Action::Get {

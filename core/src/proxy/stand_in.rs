@@ -31,9 +31,11 @@ pub fn orders(inbox: usize, state: &crate::device::State) -> [usize; 3] {
 /// Every wait of a kernel that can use the network calls this between its `attempts`.
 #[inline(always)]
 pub(crate) fn while_waiting(heap: usize, attempts: u32) {
-    if attempts >= PATIENCE {
-        // SAFETY: this PE's heap.
-        unsafe { stand_in(heap) }
+    // SAFETY: this PE's heap.
+    unsafe {
+        if attempts >= PATIENCE && Memory.load(heap + ORDERS_OFFSET) != 0 {
+            stand_in(heap);
+        }
     }
 }
 

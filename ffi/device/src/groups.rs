@@ -69,6 +69,19 @@ macro_rules! for_groups {
                 .put_signal(symmetric(dest, bytes), source, element(cell), signal, pe);
         }
 
+        [signal_fetch _ $group](cell: usize) -> u64 {
+            ctx().$group().signal_fetch(element(cell))
+        }
+
+        [barrier _ $group](handle: u32) {
+            ctx().$group().barrier(team(handle));
+        }
+
+        [sync _ $group](handle: u32) {
+            ctx().$group().sync(team(handle));
+        }
+    }
+    export_apart! {
         [iput _ $group](
             dest: usize,
             source: usize,
@@ -107,18 +120,6 @@ macro_rules! for_groups {
                 strides,
                 pe,
             );
-        }
-
-        [signal_fetch _ $group](cell: usize) -> u64 {
-            ctx().$group().signal_fetch(element(cell))
-        }
-
-        [barrier _ $group](handle: u32) {
-            ctx().$group().barrier(team(handle));
-        }
-
-        [sync _ $group](handle: u32) {
-            ctx().$group().sync(team(handle));
         }
 
         [broadcast _ $group](

@@ -133,15 +133,11 @@ export! {
         );
     }
 
-    // Across a network, one multiprocessor is left to the courier. MPS limits a client's share of a
-    // GPU but does not reserve it, and two grids that fill their shares do not both start.
+    // Across a network, one multiprocessor is left to the courier.
     fn resident_blocks(on_each: i32, multiprocessors: i32) -> i32 {
-        let room =
-            on_each * (multiprocessors - i32::from(!lifecycle::queueing().state().maps_all()));
-        match std::env::var_os("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") {
-            Some(_) => (room + 1) / 2,
-            None => room,
-        }
+        let this = lifecycle::queueing();
+        let resident = on_each * (multiprocessors - i32::from(!this.state().maps_all()));
+        this.job.properties().cooperative_room(resident as u32) as i32
     }
 
     // Only the program's own copy of the CUDA runtime knows its kernels, so the header launches.

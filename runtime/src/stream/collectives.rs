@@ -10,7 +10,10 @@ use rushmem_stream_kernels::collective::{
 use rushmem_stream_kernels::teams::{Change, ERRORS, Made, rushmem_change_team};
 
 use super::{ONE_THREAD, Stream};
-use crate::{Error, Job};
+use crate::{Error, Job, Shape};
+
+/// On a GPU, one large workgroup does the work of this many before a grid of them has met.
+const FEW: u32 = 5;
 
 macro_rules! moving {
     ($($name:ident $kind:ident),*) => {$(
@@ -128,6 +131,9 @@ impl Stream<'_> {
             source: source.cast(),
         };
         let mut shape = self.shape_for(collective.dest.len().max(collective.source.len()));
+        if shape.workgroups > 1 && shape.workgroups <= FEW && !self.job.open.kind.has_host_heap() {
+            shape = Shape::new(1, 2 * shape.threads);
+        }
         if shape.workgroups == 1 {
             return self.builtin(shape, rushmem_collective_in_workgroup(collective));
         }

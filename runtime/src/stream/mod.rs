@@ -90,7 +90,8 @@ impl<'job> Stream<'job> {
         let (device, call) = (&self.job.open.device, call.raw());
         check(shape, device.properties()).map_err(|reason| refused(call, reason))?;
         if shape.cooperative {
-            let room = device.resident_workgroups(&self.describe(module.id, shape, call))?;
+            let resident = device.resident_workgroups(&self.describe(module.id, shape, call))?;
+            let room = device.properties().cooperative_room(resident);
             let Shape {
                 workgroups,
                 threads,

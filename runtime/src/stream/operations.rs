@@ -126,7 +126,11 @@ impl Stream<'_> {
     /// Completes what the stream's earlier kernels issued on the default context.
     #[track_caller]
     pub fn quiet(&self) -> Result<(), Error> {
-        self.builtin(ONE_THREAD, rushmem_quiet())
+        match self.job.state().maps_all() {
+            // The end of a kernel completes what it did in mapped heaps.
+            true => self.settle(),
+            false => self.builtin(ONE_THREAD, rushmem_quiet()),
+        }
     }
 
     fn put_ends<'a, T: Pod>(

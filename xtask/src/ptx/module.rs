@@ -28,8 +28,10 @@ impl<'a> Module<'a> {
         let (mut functions, mut tables) = (Vec::new(), Vec::new());
         let mut lines = ptx.lines();
         while let Some(line) = lines.next() {
-            if line.starts_with(".global") {
-                let (head, bytes) = line.split_once(" = ").context(line.to_owned())?;
+            // LLVM can leave an unused variable without a value behind.
+            if let Some((head, bytes)) = line.split_once(" = ")
+                && line.starts_with(".global")
+            {
                 tables.push((Variable::parse(head)?.name, bytes.trim_end_matches(';')));
             } else if line.starts_with(".func") || line.starts_with(".visible .func") {
                 functions.extend(Function::parse(line, &mut lines)?);
