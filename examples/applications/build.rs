@@ -1,0 +1,5 @@
+//! Compiles the kernels for the GPUs that the features select.
+
+fn main() {
+    rushmem_build::kernels("application-kernels");
+}
