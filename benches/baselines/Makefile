@@ -6,6 +6,7 @@ ARCH ?= sm_90
 OUT ?= ../../target/baselines
 NVSHMEM ?= $(shell python3 -c 'import nvidia.nvshmem as n; print(n.__path__[0])')
 RUSHMEM ?= $(OUT)/rushmem
+C_FLAGS = -O2 -Wall -Wextra -Werror
 FLAGS = -O3 -std=c++17 -arch=$(ARCH) -Xlinker --strip-all
 
 # Both libraries get the same command, but for the directory.
@@ -20,16 +21,22 @@ WITH_HIP = "-L$(ROCM)/runtime/lib" "-Wl,-rpath,$(ROCM)/runtime/lib" -lamdhip64
 HEADERS = harness.cuh atomics.cuh on_hip.h
 RUSHMEM_HEADERS = $(RUSHMEM)/include/nvshmem.h
 
-all: $(addprefix $(OUT)/, operations-nvshmem reference-nvshmem operations-cxx reference-cxx \
-	reference-rocshmem reference-raw openshmem-openmpi $(if $(ROCM),reference-amd))
+all: $(addprefix $(OUT)/, operations-nvshmem reference-nvshmem operations-cxx reference-cxx operations-raw \
+	reference-rocshmem reference-raw openshmem-openmpi openshmem-rushmem $(if $(ROCM),reference-amd))
 
 $(shell mkdir -p $(OUT))
 
-$(OUT)/openshmem-openmpi: openshmem.c
-	oshcc -O2 -Wall -Wextra -Wno-missing-field-initializers -Werror $< -o $@
+$(OUT)/openshmem-openmpi: openshmem.c operations.h
+	/usr/bin/oshcc $(C_FLAGS) $< -o $@
+
+$(OUT)/openshmem-rushmem: openshmem.c operations.h $(RUSHMEM)/include/shmem.h
+	$(RUSHMEM)/bin/oshcc $(C_FLAGS) $< -o $@
+
+$(OUT)/operations-raw: operations.h calls_raw.cuh
+$(OUT)/operations-nvshmem $(OUT)/operations-cxx: operations.h calls_nvshmem.cuh
 
 $(OUT)/%-raw: %.cu with_raw.cuh $(HEADERS)
-	$(NVCC) $(FLAGS) -DOPERATIONS='"with_raw.cuh"' $< -o $@
+	$(NVCC) $(FLAGS) -DOPERATIONS='"with_raw.cuh"' -DLIMITS $< -o $@
 
 $(OUT)/%-nvshmem: %.cu with_nvshmem.cuh $(HEADERS)
 	$(NVCC) $(FLAGS) -DOPERATIONS='"with_nvshmem.cuh"' $< -o $@ $(call with_nvshmem,$(NVSHMEM))
@@ -42,5 +49,9 @@ $(OUT)/%-rocshmem: %.cu with_rocshmem.cuh $(HEADERS) $(RUSHMEM_HEADERS)
 
 $(OUT)/%-amd: %.cu with_rocshmem.cuh $(HEADERS) $(RUSHMEM_HEADERS)
 	$(HIPCC) -DOPERATIONS='"with_rocshmem.cuh"' $< -o $@ $(call package,rushmem-hip) $(WITH_HIP)
+
+APPLICATIONS = $(OUT)/applications-nvshmem $(OUT)/applications-cxx
+all: $(APPLICATIONS)
+$(APPLICATIONS): $(wildcard applications/*.cuh)
 
 include ../../ffi/tests/gpu/programs.mk

@@ -110,28 +110,34 @@ void row(const char *name, const std::string &parameters, const char *unit, Run 
            verified ? "true" : "false", parameters.c_str());
 }
 
-// Two processes of `rushmem run`, which meet through files in a directory of their own.
+inline int number_in(const char *variable) { return getenv(variable) ? atoi(getenv(variable)) : 0; }
+
+// The processes of `rushmem run`, which meet through files in a directory that starts empty.
 struct Meeting {
     std::filesystem::path directory;
-    int pe = atoi(getenv("RUSHMEM_PE") ? getenv("RUSHMEM_PE") : "0");
-    int step = 0;
+    int pe = number_in("RUSHMEM_PE"), pes = number_in("RUSHMEM_PES"), step = 0;
 
-    // Waits for the other PE and returns its value.
-    template <class T> T swap(T value) {
-        auto file = [&](int owner) { return directory / (std::to_string(step) + "." + std::to_string(owner)); };
-        auto draft = file(pe).concat(".draft");
+    // Waits for all PEs and returns their values.
+    template <class T> std::vector<T> gather(T value) {
+        auto file = [&](int step, int owner) { return directory / (std::to_string(step) + "." + std::to_string(owner)); };
+        auto draft = file(step, pe).concat(".draft");
         std::ofstream(draft, std::ios::binary).write(reinterpret_cast<char *>(&value), sizeof value);
-        std::filesystem::rename(draft, file(pe));
-        while (!std::filesystem::exists(file(1 - pe))) std::this_thread::yield();
-        std::ifstream(file(1 - pe), std::ios::binary).read(reinterpret_cast<char *>(&value), sizeof value);
-        std::filesystem::remove(file(1 - pe));
-        step++;
-        return value;
+        std::filesystem::rename(draft, file(step, pe));
+        std::vector<T> values(pes, value);
+        for (int owner = 0; owner < pes; owner++) {
+            while (!std::filesystem::exists(file(step, owner))) std::this_thread::yield();
+            std::ifstream(file(step, owner), std::ios::binary).read(reinterpret_cast<char *>(&values[owner]), sizeof value);
+        }
+        // All have read the one before.
+        std::filesystem::remove(file(step++ - 1, pe));
+        return values;
     }
+
+    bool all(bool holds) { return all_are(gather<char>(holds), char(true)); }
 
     void barrier() {
         CUDA(cudaDeviceSynchronize());
-        swap('.');
+        gather('.');
     }
 };
 
@@ -139,7 +145,7 @@ struct Meeting {
 inline Meeting join(int argc, char **argv) {
     is_quick = argc == 4 && argv[3] == std::string("quick");
     if (argc != 3 && !is_quick) {
-        fprintf(stderr, "usage: rushmem run -n 2 %s EMPTY_DIRECTORY LARGEST_ATOMIC_BW_BYTES [quick]\n", argv[0]);
+        fprintf(stderr, "usage: rushmem run %s EMPTY_DIRECTORY LARGEST_ATOMIC_BW_BYTES|FILE_OF_CALLS [quick]\n", argv[0]);
         exit(2);
     }
     Meeting meeting{argv[1]};

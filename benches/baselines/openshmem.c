@@ -1,91 +1,127 @@
 // Times and verifies calls of any OpenSHMEM 1.4 library, and prints one JSON object a row.
 //
-//   openshmem network   2 PEs: the rows of `rushmem bench network`, and two on a bare TCP socket
-//   openshmem memory    2 PEs: transfers, atomics, collectives, locks and allocation
-//   openshmem crowd     any number of PEs: a barrier and a small sum
-//   openshmem hello     starts and ends, and does nothing else
+//   openshmem CALLS           those that the file lists
+//   openshmem CALLS mapped    their limits on shared memory: bare loads, stores and copies
+//   openshmem CALLS socket    their limits on a bare TCP socket, between 2 PEs
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <shmem.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
+#include <unistd.h>
 
-enum { KIB = 1 << 10, MIB = 1 << 20, ROOM = 4 * MIB, STATIC_ROOM = 128 * KIB, MANY = 200000, BATCHES = 20 };
+#include "operations.h"
 
-// Up to LOCK, PE 0 works alone.
-enum op {
-    P, P_QUIET, G, PUT, GET, STRIDED_PUT, STRIDED_GET, ADD, FETCH_ADD, SWAP, COMPARE_SWAP, LOCK,
-    CONTENDED_LOCK, PING_PONG, BARRIER, BROADCAST, COLLECT, FCOLLECT, ALLTOALL, SUM, MAX,
-    MALLOC, CALLOC, RAW_PING_PONG, RAW_PUT,
-};
+enum { STATIC_ROOM = 128 << 10, WORK_BYTES = 8 << 20, TRIALS = 5 };
 
-static const struct { const char *group, *name; } OPS[] = {
-    [P] = {"transfers", "p"}, [P_QUIET] = {"transfers", "p and quiet"}, [G] = {"transfers", "g"},
-    [PUT] = {"transfers", "put"}, [GET] = {"transfers", "get"}, [PING_PONG] = {"transfers", "ping-pong"},
-    [STRIDED_PUT] = {"transfers", "strided put"}, [STRIDED_GET] = {"transfers", "strided get"},
-    [ADD] = {"atomics", "add"}, [FETCH_ADD] = {"atomics", "fetch_add"},
-    [SWAP] = {"atomics", "swap"}, [COMPARE_SWAP] = {"atomics", "compare_swap"},
-    [BARRIER] = {"collectives", "barrier"}, [BROADCAST] = {"collectives", "broadcast"},
-    [COLLECT] = {"collectives", "collect"}, [FCOLLECT] = {"collectives", "fcollect"},
-    [ALLTOALL] = {"collectives", "alltoall"}, [SUM] = {"collectives", "sum"}, [MAX] = {"collectives", "max of doubles"},
-    [LOCK] = {"locks", "lock and unlock"}, [CONTENDED_LOCK] = {"locks", "contended increment"},
-    [MALLOC] = {"allocation", "malloc and free"}, [CALLOC] = {"allocation", "calloc and free"},
-    [RAW_PING_PONG] = {"raw", "ping-pong"}, [RAW_PUT] = {"raw", "put"},
-};
-
-enum place { HEAP, STATIC };
-struct row { enum op op; int bytes, rounds; enum place place; };
-
-// Each list ends with a row of no rounds.
-static const struct row NETWORK[] = {
-    {PING_PONG, 8, 2000}, {P, 8, 20000}, {ADD, 8, 20000}, {G, 8, 2000}, {FETCH_ADD, 8, 2000},
-    {STRIDED_PUT, 8000, 20}, {GET, 4 * KIB, 1000}, {GET, 4 * MIB, 10},
-    {PUT, 4 * KIB, 200}, {PUT, 100000, 200}, {PUT, 4 * MIB, 10},
-    {BARRIER, 0, 200}, {BROADCAST, 8, 200}, {BROADCAST, MIB, 10},
-    {FCOLLECT, 8, 200}, {FCOLLECT, 40000, 200}, {ALLTOALL, 8, 200}, {ALLTOALL, 40000, 200},
-    {SUM, 8, 200}, {SUM, 4 * KIB, 200}, {SUM, 40004, 200}, {SUM, MIB, 10},
-    {RAW_PING_PONG, 8, 2000}, {RAW_PUT, 4 * MIB, 10}, {0},
-};
-
-static const struct row MEMORY[] = {
-    {PING_PONG, 8, 2000}, {P, 8, MANY}, {P_QUIET, 8, MANY}, {G, 8, MANY},
-    {PUT, 61, MANY}, {PUT, 4 * KIB, 20000}, {PUT, 100003, 500}, {PUT, 4 * MIB, 20},
-    {GET, 61, MANY}, {GET, 4 * KIB, 20000}, {GET, 100003, 500}, {GET, 4 * MIB, 20},
-    {STRIDED_PUT, 8000, 500}, {STRIDED_GET, 8000, 500},
-    {PING_PONG, 8, 2000, STATIC}, {P, 8, 40000, STATIC}, {G, 8, 40000, STATIC},
-    {PUT, 100003, 500, STATIC}, {GET, 100003, 500, STATIC},
-    {ADD, 8, MANY}, {FETCH_ADD, 8, MANY}, {SWAP, 8, MANY}, {COMPARE_SWAP, 8, MANY},
-    {ADD, 8, 40000, STATIC}, {FETCH_ADD, 8, 40000, STATIC}, {SWAP, 8, 40000, STATIC}, {COMPARE_SWAP, 8, 40000, STATIC},
-    {BARRIER, 0, 2000}, {BROADCAST, 8, 2000}, {BROADCAST, 40004, 200}, {BROADCAST, MIB, 20},
-    {COLLECT, 1004, 1000}, {FCOLLECT, 8, 2000}, {FCOLLECT, 40004, 200}, {FCOLLECT, MIB, 20},
-    {ALLTOALL, 8, 2000}, {ALLTOALL, 40004, 200}, {ALLTOALL, MIB, 20},
-    {SUM, 8, 2000}, {SUM, 4 * KIB, 1000}, {SUM, 40004, 200}, {SUM, MIB, 20}, {MAX, 40008, 200},
-    {LOCK, 0, 40000, STATIC}, {CONTENDED_LOCK, 8, 1000, STATIC},
-    {MALLOC, 61, 1000}, {MALLOC, MIB, 1000}, {CALLOC, 100003, 200}, {0},
-};
-
-static const struct row CROWD[] = {{BARRIER, 0, 1000}, {SUM, 8, 1000}, {0}};
-
-static long static_dest[STATIC_ROOM / sizeof(long)], static_source[STATIC_ROOM / sizeof(long)], lock;
-static int me, pes, peer;
-static long *syncs;
-static volatile long *ball;
+static _Alignas(PAGE) char static_dest[STATIC_ROOM + 2 * PAGE], static_source[STATIC_ROOM];
+static long lock, *syncs, *ball;
 static char *work;
+static int me, pes, connection, is_crowded;
 
-static double microseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1e6 + now.tv_nsec / 1e3;
-}
+typedef struct {
+    Call call;
+    long *dest, *source;
+} Row;
+
+// Makes and completes the calls from `first` to `last`, and returns the sum of what they fetched.
+typedef unsigned long Repeat(Row row, long first, long last);
+
+#define REPEAT(...) for (long count = first; count <= last; count++) { __VA_ARGS__; __asm__ volatile("" ::: "memory"); } break
 
 static void require(int holds, const char *what) {
     if (!holds) {
         perror(what);
         shmem_global_exit(1);
     }
+}
+
+static void put_and_signal(Row row, long count) {
+#if SHMEM_MINOR_VERSION >= 5
+    shmem_putmem_signal(row.dest, row.source, row.call.bytes, (uint64_t *)ball, count, SHMEM_SIGNAL_SET, 1 - me);
+#else
+    shmem_putmem(row.dest, row.source, row.call.bytes, 1 - me);
+    shmem_fence();
+    shmem_long_p(ball, count, 1 - me);
+#endif
+}
+
+// Neighbouring collectives need different arrays.
+#define SYNC (syncs + count % 2 * SHMEM_SYNC_SIZE)
+#define WORK ((void *)(work + count % 2 * WORK_BYTES))
+#define RALLY(send, wait) REPEAT(if (me == 0) send; wait; if (me == 1) send)
+
+static unsigned long in_library(Row row, long first, long last) {
+    const int bytes = row.call.bytes, ints = bytes / 4, longs = bytes / 8;
+    long *dest = row.dest, *source = row.source;
+    unsigned long sum = 0;
+    char *block;
+    switch (row.call.op) {
+    case P: REPEAT(shmem_long_p(dest, 7, 1));
+    case P_AND_QUIET: REPEAT(shmem_long_p(dest, count, 1); shmem_quiet());
+    case G: REPEAT(sum += shmem_long_g(source, 1));
+    case PUT: REPEAT(shmem_putmem(dest, source, bytes, 1));
+    case GET: REPEAT(shmem_getmem(dest, source, bytes, 1));
+    case STRIDED_PUT: REPEAT(shmem_long_iput(dest, source, 2, 2, longs, 1));
+    case STRIDED_GET: REPEAT(shmem_long_iget(dest, source, 2, 2, longs, 1));
+    case ADD: REPEAT(shmem_long_atomic_add(dest, 1, 1));
+    case FETCH_ADD: REPEAT(sum += shmem_long_atomic_fetch_add(dest, 1, 1));
+    case SWAP: REPEAT(sum += shmem_long_atomic_swap(dest, count, 1));
+    case COMPARE_SWAP: REPEAT(sum += shmem_long_atomic_compare_swap(dest, count - 1, count, 1));
+    case LOCK: REPEAT(shmem_set_lock(&lock); shmem_clear_lock(&lock));
+    case CONTENDED_LOCK: REPEAT(
+        shmem_set_lock(&lock);
+        shmem_long_p(dest, shmem_long_g(dest, 1) + 1, 1);
+        shmem_clear_lock(&lock));
+    case PING_PONG: RALLY(shmem_long_p(ball, count, 1 - me), shmem_long_wait_until(ball, SHMEM_CMP_EQ, count));
+    case PUT_SIGNAL: RALLY(put_and_signal(row, count), shmem_long_wait_until(ball, SHMEM_CMP_EQ, count));
+    case BARRIER: REPEAT(shmem_barrier_all());
+    case BROADCAST: REPEAT(shmem_broadcast32(dest, source, ints, 0, 0, 0, pes, SYNC));
+    case COLLECT: REPEAT(shmem_collect32(dest, source, ints, 0, 0, pes, SYNC));
+    case FCOLLECT: REPEAT(shmem_fcollect32(dest, source, ints, 0, 0, pes, SYNC));
+    case ALLTOALL: REPEAT(shmem_alltoall32(dest, source, ints, 0, 0, pes, SYNC));
+    case SUM: REPEAT(shmem_int_sum_to_all((int *)dest, (int *)source, ints, 0, 0, pes, WORK, SYNC));
+    case MAX: REPEAT(shmem_double_max_to_all((double *)dest, (double *)source, longs, 0, 0, pes, WORK, SYNC));
+    case MALLOC: REPEAT(require(!!(block = shmem_malloc(bytes)), "shmem_malloc"); shmem_free(block));
+    case CALLOC: REPEAT(require((block = shmem_calloc(bytes, 1)) && !block[bytes - 1]++, "shmem_calloc"); shmem_free(block));
+    default: require(0, "an operation of OpenSHMEM 1.4");
+    }
+    shmem_quiet();
+    return sum;
+}
+
+static void await(long *cell, long least) {
+    while (__atomic_load_n(cell, __ATOMIC_ACQUIRE) < least)
+        if (is_crowded) sched_yield();
+}
+
+// A collective must hear from each peer, and copy as much as its destination holds.
+static unsigned long on_mapped_memory(Row row, long first, long last) {
+    const size_t bytes = row.call.bytes, all = row.call.op < MALLOC ? dest_bytes(row.call, pes) : 0;
+    long *dest = shmem_ptr(row.dest, me == 0), *source = shmem_ptr(row.source, 1), *balls[pes];
+    unsigned long sum = 0;
+    for (int pe = 0; pe < pes; pe++) balls[pe] = shmem_ptr(ball, pe);
+#define TELL __atomic_store_n(balls[1 - me], count, __ATOMIC_RELEASE)
+    switch (row.call.op) {
+    case P: REPEAT(*dest = count);
+    case P_AND_QUIET: REPEAT(*dest = count; __atomic_thread_fence(__ATOMIC_SEQ_CST));
+    case G: REPEAT(sum += *source);
+    case PUT: REPEAT(memcpy(dest, row.source, bytes));
+    case GET: REPEAT(memcpy(row.dest, source, bytes));
+    case STRIDED_PUT: case STRIDED_GET: REPEAT(for (size_t i = 0; i < bytes / 4; i += 2) dest[i] = source[i]);
+    case ADD: case FETCH_ADD: case SWAP: case COMPARE_SWAP: REPEAT(sum += __atomic_fetch_add(dest, 1, __ATOMIC_ACQUIRE));
+    case LOCK: case CONTENDED_LOCK: REPEAT(
+        while (__atomic_exchange_n(balls[0], 1, __ATOMIC_ACQUIRE)) {}
+        __atomic_store_n(balls[0], 0, __ATOMIC_RELEASE));
+    case PING_PONG: RALLY(TELL, await(ball, count));
+    case PUT_SIGNAL: RALLY((memcpy(dest, row.source, bytes), TELL), await(ball, count));
+    default: REPEAT(
+        for (int pe = 1; pe < pes; pe++) __atomic_fetch_add(balls[(me + pe) % pes], 1, __ATOMIC_RELEASE);
+        await(ball, count * (pes - 1));
+        memcpy(row.dest, row.source, all));
+    }
+    return sum;
 }
 
 static int connect_over_loopback(void) {
@@ -107,170 +143,83 @@ static int connect_over_loopback(void) {
 }
 
 // Both ends spin, as the libraries do.
-static void raw(int sends, void *buffer, long bytes) {
-    for (long done = 0, moved; done < bytes; done += moved > 0 ? moved : 0) {
-        char *rest = (char *)buffer + done;
-        moved = sends ? send(peer, rest, bytes - done, MSG_DONTWAIT) : recv(peer, rest, bytes - done, MSG_DONTWAIT);
+static void trade(Row row, long sends, long receives) {
+    for (long sent = 0, received = 0, moved; sent < sends || received < receives;) {
+        if (sent < sends && (moved = send(connection, (char *)row.source + sent, sends - sent, MSG_DONTWAIT)) > 0) sent += moved;
+        if (received < receives && (moved = recv(connection, (char *)row.dest + received, receives - received, MSG_DONTWAIT)) > 0)
+            received += moved;
     }
 }
 
-// Neighbouring collectives need different arrays.
-#define SYNC (syncs + count % 2 * SHMEM_SYNC_SIZE)
-#define WORK ((void *)(work + count % 2 * MIB))
-#define REPEAT(...) for (long count = first; count <= last; count++) { __VA_ARGS__; } break
-
-// Makes and completes the calls from `first` to `last`. Returns how many gave a wrong answer.
-static long repeat(struct row row, long *dest, long *source, long first, long last) {
-    const int bytes = row.bytes, ints = bytes / 4, longs = bytes / 8;
-    long wrong = 0;
-    char received = 0, *block;
-    if (me != 0 && row.op <= LOCK) return 0;
-    switch (row.op) {
-    case P: REPEAT(shmem_long_p(dest, count, 1));
-    case P_QUIET: REPEAT(shmem_long_p(dest, count, 1); shmem_quiet());
-    case G: REPEAT(*dest = shmem_long_g(source, 1));
-    case PUT: REPEAT(shmem_putmem(dest, source, bytes, 1));
-    case GET: REPEAT(shmem_getmem(dest, source, bytes, 1));
-    case STRIDED_PUT: REPEAT(shmem_long_iput(dest, source, 2, 2, longs, 1));
-    case STRIDED_GET: REPEAT(shmem_long_iget(dest, source, 2, 2, longs, 1));
-    case ADD: REPEAT(shmem_long_atomic_add(dest, 1, 1));
-    case FETCH_ADD: REPEAT(wrong += shmem_long_atomic_fetch_add(dest, 1, 1) != count - 1);
-    case SWAP: REPEAT(wrong += shmem_long_atomic_swap(dest, count, 1) != count - 1);
-    case COMPARE_SWAP: REPEAT(wrong += shmem_long_atomic_compare_swap(dest, count - 1, count, 1) != count - 1);
-    case LOCK: REPEAT(shmem_set_lock(&lock); shmem_clear_lock(&lock));
-    case CONTENDED_LOCK: REPEAT(
-        shmem_set_lock(&lock);
-        shmem_long_p(dest, shmem_long_g(dest, 1) + 1, 1);
-        shmem_clear_lock(&lock));
-    case PING_PONG: REPEAT(
-        if (me == 0) shmem_long_p(dest, count, 1);
-        shmem_long_wait_until(dest, SHMEM_CMP_EQ, count);
-        if (me == 1) shmem_long_p(dest, count, 0));
-    case BARRIER: REPEAT(shmem_barrier_all());
-    case BROADCAST: REPEAT(shmem_broadcast32(dest, source, ints, 0, 0, 0, pes, SYNC));
-    case COLLECT: REPEAT(shmem_collect32(dest, source, ints, 0, 0, pes, SYNC));
-    case FCOLLECT: REPEAT(shmem_fcollect32(dest, source, ints, 0, 0, pes, SYNC));
-    case ALLTOALL: REPEAT(shmem_alltoall32(dest, source, ints, 0, 0, pes, SYNC));
-    case SUM: REPEAT(shmem_int_sum_to_all((int *)dest, (int *)source, ints, 0, 0, pes, WORK, SYNC));
-    case MAX: REPEAT(shmem_double_max_to_all((double *)dest, (double *)source, longs, 0, 0, pes, WORK, SYNC));
-    case MALLOC: REPEAT(block = shmem_malloc(bytes); wrong += !block; shmem_free(block));
-    case CALLOC: REPEAT(block = shmem_calloc(bytes, 1); wrong += !block || block[bytes - 1]++; shmem_free(block));
-    case RAW_PING_PONG: REPEAT(
-        if (me == 0) raw(1, &count, 8);
-        raw(0, dest, 8);
-        if (me == 1) raw(1, &count, 8));
-    case RAW_PUT: REPEAT(raw(me == 0, me == 0 ? source : dest, bytes));
+// One message a call in a stream, a request and its answer, or one message each way.
+static unsigned long on_a_socket(Row row, long first, long last) {
+    const long bytes = row.call.bytes ? row.call.bytes : 8, out = me == 0 ? bytes : 0, in = bytes - out;
+    switch (row.call.op) {
+    case P: case ADD: case PUT: case STRIDED_PUT: case BROADCAST:
+        for (long count = first; count <= last; count++) trade(row, out, in);
+        trade(row, me == 1, me == 0);
+        break;
+    case PING_PONG: case G: case FETCH_ADD: case GET: REPEAT(trade(row, me == 0, me == 1); trade(row, in, out));
+    default: REPEAT(trade(row, bytes, bytes));
     }
-    if (row.op == RAW_PUT) raw(me == 1, &received, 1);
-    else shmem_quiet();
-    return wrong;
+    return 0;
 }
 
-// The int at `index` of a PE's source. Any two make a normal double, and the last PE's is greatest.
-static int given(int pe, int index) { return 0x01010101 + (pe << 16) + index; }
-
-// The int at `index` of this PE's destination after `calls` calls.
-static int expected(struct row row, int index, int calls) {
-    const int ints = row.bytes / 4, sender = ints ? index / ints : 0;
-    const int is_inside = index * 4 < row.bytes, is_picked = index < 2 * ints && index % 4 < 2;
-    // The last int may be cut short.
-    const int mask = index < ints ? -1 : is_inside ? (1 << row.bytes % 4 * 8) - 1 : 0;
-    int sum = 0;
-    switch (row.op) {
-    case P: case P_QUIET: case ADD: case FETCH_ADD: case SWAP: case COMPARE_SWAP: return me == 1 && index == 0 ? calls : 0;
-    case CONTENDED_LOCK: return me == 1 && index == 0 ? pes * calls : 0;
-    case PING_PONG: case RAW_PING_PONG: return index == 0 ? calls : 0;
-    case PUT: case RAW_PUT: case BROADCAST: return me != 0 ? given(0, index) & mask : 0;
-    case G: case GET: return me == 0 ? given(1, index) & mask : 0;
-    case STRIDED_PUT: return me == 1 && is_picked ? given(0, index) : 0;
-    case STRIDED_GET: return me == 0 && is_picked ? given(1, index) : 0;
-    case COLLECT: case FCOLLECT: return sender < pes ? given(sender, index % ints) : 0;
-    case ALLTOALL: return sender < pes ? given(sender, me * ints + index % ints) : 0;
-    case MAX: return given(pes - 1, index) & mask;
-    case SUM:
-        for (int pe = 0; pe < pes; pe++) sum += given(pe, index);
-        return sum & mask;
-    default: return 0;
-    }
-}
-
-// A round trip with no library. It can change fivefold when a virtual machine's cores are moved.
-static double distance(void) {
-    static long count;
-    volatile long *theirs = ball ? shmem_ptr((void *)ball, 1 - me) : NULL;
-    double least = 1e9;
-    for (int batch = 0; theirs && batch < 5; batch++) {
-        double start = microseconds();
-        for (long last = count + 20; count < last;) {
-            count++;
-            if (me == 0) *theirs = count;
-            while (*ball != count) {}
-            if (me == 1) *theirs = count;
-        }
-        double each = (microseconds() - start) / 20;
-        least = each < least ? each : least;
-    }
-    return theirs ? least : 0;
+static double microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1e6 + now.tv_nsec / 1e3;
 }
 
 static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-// The row's time is that of the middle one of its `batches`.
-static void measure(struct row row, int batches, long *dest, long *source, int room) {
-    static long all_wrong;
-    // Enough to show a write past the end of any result.
-    const int checked = pes * row.bytes + KIB < room ? pes * row.bytes + KIB : room;
-    const int batch = row.rounds / batches;
-    int calls = row.rounds / 10 + 1;
-    double times[BATCHES];
-    memset(dest, 0, checked);
-    for (int i = 0; i < checked / 4; i++) memcpy((int *)source + i, &(int){given(me, i)}, 4);
-    all_wrong = 0;
-    shmem_barrier_all();
-    double distances = distance();
-    long wrong = repeat(row, dest, source, 1, calls);
-    for (int i = 0; i < batches; i++, calls += batch) {
+static void measure(Call call, Repeat *repeat, char *room, char *source) {
+    static long wrong;
+    char *guarded = room + PAGE - GUARD;
+    const Row row = {call, (long *)(room + PAGE + call.skew), (long *)source};
+    const int calls = repeat == on_a_socket || me < callers_of(call, pes);
+    if (call.op >= MALLOC) call.bytes = 0;
+    memset(guarded, 0, call.skew + dest_bytes(call, pes) + 2 * GUARD);
+    // A broadcast on an active set leaves the root's destination alone.
+    if (call.op == BROADCAST && me == 0) memcpy(row.dest, source, call.bytes);
+    wrong = *ball = 0;
+    long total = 0, skip = call.rounds / 10 + 1;
+    unsigned long sum = 0;
+    double times[TRIALS];
+    for (int trial = 0; trial < TRIALS; trial++, total += skip + call.rounds) {
+        shmem_barrier_all();
+        if (calls) sum += repeat(row, total + 1, total + skip);
         double start = microseconds();
-        wrong += repeat(row, dest, source, calls + 1, calls + batch);
-        times[i] = (microseconds() - start) / batch;
+        if (calls) sum += repeat(row, total + skip + 1, total + skip + call.rounds);
+        times[trial] = (microseconds() - start) / call.rounds;
     }
-    qsort(times, batches, sizeof *times, ascending);
+    qsort(times, TRIALS, sizeof *times, ascending);
     shmem_barrier_all();
-    distances += distance();
-    for (int i = 0; i < checked / 4; i++) wrong += !!memcmp((int *)dest + i, &(int){expected(row, i, calls)}, 4);
-    shmem_long_atomic_add(&all_wrong, wrong, 0);
+    if (sum) *row.dest += sum;
+    // A limit is not the whole operation.
+    shmem_long_atomic_add(&wrong, repeat == in_library && !is_right(call, me, pes, total, guarded), 0);
     shmem_barrier_all();
-    if (me == 0)
-        printf("{\"group\":\"%s\",\"op\":\"%s\",\"place\":\"%s\",\"bytes\":%d,"
-               "\"value\":%g,\"distance\":%g,\"verified\":%s}\n",
-               OPS[row.op].group, OPS[row.op].name, row.place == HEAP ? "heap" : "static", row.bytes,
-               times[batches / 2], distances / 2, all_wrong ? "false" : "true");
-}
-
-static void measure_all(const struct row *rows) {
-    long *dest = shmem_align(4 * KIB, ROOM), *source = shmem_align(4 * KIB, ROOM);
-    work = shmem_malloc(2 * MIB), syncs = shmem_malloc(2 * SHMEM_SYNC_SIZE * sizeof *syncs);
-    require((pes == 2 || rows == CROWD) && dest && source && work && syncs, "two PEs with room");
-    for (int i = 0; i < 2 * SHMEM_SYNC_SIZE; i++) syncs[i] = SHMEM_SYNC_VALUE;
-    if (rows == MEMORY) ball = shmem_calloc(1, sizeof *ball);
-    if (rows == NETWORK) peer = connect_over_loopback();
-    // `rushmem bench network` times one batch.
-    const int batches = rows == NETWORK ? 1 : BATCHES;
-    for (const struct row *row = rows; row->rounds; row++) {
-        if (row->place == HEAP) measure(*row, batches, dest, source, ROOM);
-        else measure(*row, batches, static_dest, static_source, STATIC_ROOM);
-    }
+    if (me == 0) printf("{\"value\":%g,\"verified\":%s}\n", times[TRIALS / 2], wrong ? "false" : "true");
 }
 
 int main(int argc, char **argv) {
-    const char *mode = argc == 2 ? argv[1] : "";
     shmem_init();
-    me = shmem_my_pe(), pes = shmem_n_pes();
-    if (!strcmp(mode, "network")) measure_all(NETWORK);
-    else if (!strcmp(mode, "memory")) measure_all(MEMORY);
-    else if (!strcmp(mode, "crowd")) measure_all(CROWD);
-    else require(!strcmp(mode, "hello"), "expected network, memory, crowd or hello");
+    me = shmem_my_pe(), pes = shmem_n_pes(), is_crowded = pes > sysconf(_SC_NPROCESSORS_ONLN);
+    FILE *calls = argc > 1 ? fopen(argv[1], "r") : NULL;
+    Repeat *repeat = argc < 3 ? in_library : strcmp(argv[2], "socket") ? on_mapped_memory : on_a_socket;
+    char *dest = shmem_align(PAGE, MOST_BYTES + 2 * PAGE), *source = shmem_align(PAGE, MOST_BYTES);
+    work = shmem_malloc(2 * WORK_BYTES), syncs = shmem_malloc(2 * SHMEM_SYNC_SIZE * sizeof *syncs);
+    ball = shmem_align(PAGE, PAGE);
+    require(calls && dest && source && work && syncs && ball, "a file of calls, and room for them");
+    for (int i = 0; i < 2 * SHMEM_SYNC_SIZE; i++) syncs[i] = SHMEM_SYNC_VALUE;
+    for (size_t i = 0; i < MOST_BYTES / 4; i++) ((uint32_t *)source)[i] = given(me, i);
+    memcpy(static_source, source, STATIC_ROOM);
+    if (repeat == on_a_socket) connection = connect_over_loopback();
+    for (Call call; read_call(calls, &call);) {
+        if (strcmp(call.caller, "static")) measure(call, repeat, dest, source);
+        else measure(call, repeat, static_dest, static_source);
+    }
     shmem_finalize();
 }

@@ -1,134 +1,156 @@
-// The rows of `rushmem bench operations` on NVSHMEM's interface, for two PEs, with the same checks.
+// Times and verifies the calls of `rushmem bench operations` on NVSHMEM's interface, or their limits.
 #include <chrono>
+#include <cstring>
 
 #include OPERATIONS
 
-namespace {
+// NVSHMEM has some of these names too.
+namespace bench {
 
-constexpr size_t KIB = 1 << 10, MIB = 1 << 20, LARGEST = 16 * MIB + 256;
+#include "operations.h"
 
-enum Op { Put, PutSignal, Barrier, Broadcast, Fcollect, Alltoall, Sum };
-const char *const NAMES[] = {"put", "putsignal", "barrier", "broadcast", "fcollect", "alltoall", "sum"};
+enum Scope { THREAD, WAVE, WORKGROUP };
 
-// No workgroups means a stream.
-struct Call {
-    Op op;
-    size_t bytes, skew;
-    uint32_t workgroups;
-};
-
-const Call CALLS[] = {
-    {Put, 4 * KIB, 0, 1},     {Put, 16 * MIB, 0, 4},    {Put, 16 * MIB, 0, 32},      {Put, 16 * MIB, 1, 32},
-    {PutSignal, 16, 0, 1},    {PutSignal, 40000, 0, 1}, {Barrier, 0, 0, 1},          {Broadcast, 8, 0, 1},
-    {Broadcast, MIB, 0, 1},   {Fcollect, 8, 0, 1},      {Fcollect, 40000, 0, 1},     {Alltoall, 8, 0, 1},
-    {Alltoall, 40000, 0, 1},  {Sum, 8, 0, 1},           {Sum, 4 * KIB, 0, 1},        {Sum, 40004, 0, 1},
-    {Sum, MIB, 0, 1},         {Put, 8, 0, 0},           {Put, 16 * MIB, 0, 0},       {Barrier, 0, 0, 0},
-    {Broadcast, 16 * MIB, 0, 0}, {Alltoall, MIB, 0, 0}, {Sum, 8, 0, 0},              {Sum, 400004, 0, 0},
-    {Sum, 16 * MIB, 0, 0},
-};
-
-struct Buffers {
+// One group's part of a call's buffers, and which call this is, from 1.
+struct Part {
     char *dest, *source;
-    uint64_t *signal;
     size_t bytes;
+    uint64_t *common, *signal, count;
+    int me, pes;
+
+    __host__ __device__ uint64_t *cell() const { return reinterpret_cast<uint64_t *>(dest); }
+    __host__ __device__ uint64_t *origin() const { return reinterpret_cast<uint64_t *>(source); }
 };
 
-__host__ __device__ uint32_t *words(char *bytes) { return reinterpret_cast<uint32_t *>(bytes); }
+#ifdef LIMITS
+#include "calls_raw.cuh"
+#else
+#include "calls_nvshmem.cuh"
+#endif
 
-__global__ void operation(Op op, Buffers b, Rounds rounds, Clock *clocks) {
-    size_t each = b.bytes / gridDim.x, mine = blockIdx.x * each;
-    int me = nvshmem_my_pe();
-    auto send = [&](uint64_t count) {
-        nvshmemx_putmem_signal_block(b.dest, b.source, b.bytes, b.signal, count, NVSHMEM_SIGNAL_SET, 1 - me);
-    };
-    auto wait = [&](uint64_t count) {
-        if (threadIdx.x == 0) nvshmem_signal_wait_until(b.signal, NVSHMEM_CMP_EQ, count);
-        __syncthreads();
-    };
-    uint64_t start = 0;
-    for (uint32_t round = 0; round < rounds.total(); round++) {
-        if (round == rounds.skip) start = ticks();
-        switch (op) {
-        case Put: nvshmemx_putmem_block(b.dest + mine, b.source + mine, each, 1); break;
-        case PutSignal: me == 0 ? (send(round + 1), wait(round + 1)) : (wait(round + 1), send(round + 1)); break;
-        case Barrier: nvshmemx_barrier_all_block(); break;
-        case Broadcast: nvshmemx_uint32_broadcast_block(NVSHMEM_TEAM_WORLD, words(b.dest), words(b.source), b.bytes / 4, 0); break;
-        case Fcollect: nvshmemx_uint32_fcollect_block(NVSHMEM_TEAM_WORLD, words(b.dest), words(b.source), b.bytes / 4); break;
-        case Alltoall: nvshmemx_uint32_alltoall_block(NVSHMEM_TEAM_WORLD, words(b.dest), words(b.source), b.bytes / 4); break;
-        case Sum: nvshmemx_uint32_sum_reduce_block(NVSHMEM_TEAM_WORLD, words(b.dest), words(b.source), b.bytes / 4); break;
+template <Scope SCOPE, Op CALL> __device__ __forceinline__ void repeat(Part part, Rounds rounds, Clock *clocks) {
+    if (CALL < PING_PONG) {
+        size_t size = SCOPE == THREAD ? 1 : SCOPE == WAVE ? warpSize : blockDim.x;
+        part.bytes /= gridDim.x * blockDim.x / size;
+        size_t start = (blockIdx.x * blockDim.x + threadIdx.x) / size * part.bytes;
+        part.dest += start, part.source += start;
+    }
+    uint64_t start = 0, sum = 0;
+#pragma unroll 1
+    for (int phase = 0; phase < 2; phase++) {
+        start = ticks();
+        for (uint32_t round = 0; round < (phase == 0 ? rounds.skip : rounds.timed); round++) {
+            part.count++;
+            sum += call_in_kernel<SCOPE, CALL>(part);
         }
+        __syncthreads();
+        if (threadIdx.x == 0) op_quiet();
+        __syncthreads();
     }
-    __syncthreads();
-    if (threadIdx.x == 0) nvshmem_quiet();
     stop_clock(clocks, start);
+    if (sum != 0) *part.cell() += sum;
 }
 
-void queue(Op op, Buffers b, cudaStream_t stream) {
-    uint32_t *dest = words(b.dest), *source = words(b.source);
-    switch (op) {
-    case Barrier: nvshmemx_barrier_all_on_stream(stream); break;
-    case Broadcast: nvshmemx_uint32_broadcast_on_stream(NVSHMEM_TEAM_WORLD, dest, source, b.bytes / 4, 0, stream); break;
-    case Alltoall: nvshmemx_uint32_alltoall_on_stream(NVSHMEM_TEAM_WORLD, dest, source, b.bytes / 4, stream); break;
-    case Sum: nvshmemx_uint32_sum_reduce_on_stream(NVSHMEM_TEAM_WORLD, dest, source, b.bytes / 4, stream); break;
-    default: nvshmemx_putmem_on_stream(b.dest, b.source, b.bytes, 1, stream);
-    }
+// Only a transfer is launched with more than 256 threads, so no other kernel's registers are limited.
+template <Scope SCOPE, Op CALL>
+__global__ void __launch_bounds__(CALL <= PUT && SCOPE != WAVE ? 1024 : 256) kernel(Part part, Rounds rounds, Clock *clocks) {
+    repeat<SCOPE, CALL>(part, rounds, clocks);
 }
 
-// Every byte of PE i's source is i + 1.
-char expected(Call call, int me, size_t index) {
-    switch (call.op) {
-    case Put: return me;
-    case PutSignal: return 2 - me;
-    case Broadcast: return 1;
-    case Sum: return 3;
-    default: return index / call.bytes + 1;
-    }
+using Kernel = void (*)(Part, Rounds, Clock *);
+
+template <Scope SCOPE, Op... KNOWN> Kernel among(Op op) {
+    Kernel found = nullptr;
+    ((found = op == KNOWN ? kernel<SCOPE, KNOWN> : found), ...);
+    return found;
 }
 
-Trial trial(Meeting &meeting, Call call, char *heap, Clock *clocks, cudaStream_t stream) {
-    Rounds rounds{2, call.bytes < 100 * KIB ? 200u : 10u};
-    Buffers b{heap + call.skew, heap + LARGEST, reinterpret_cast<uint64_t *>(heap + 2 * LARGEST), call.bytes};
-    size_t dest_len = call.bytes * (call.op == Fcollect || call.op == Alltoall ? 2 : 1);
-    CUDA(cudaMemset(heap, 0, 2 * LARGEST + 8));
-    CUDA(cudaMemset(b.source, meeting.pe + 1, dest_len));
-    bool calls = call.op != Put || meeting.pe == 0;
+Kernel kernel_for(Call call) {
+    std::string caller = call.caller;
+    if (caller == "thread")
+        return among<THREAD, P, P_AND_QUIET, G, ADD, FETCH_ADD, SWAP, COMPARE_SWAP, CONTENDED_ADD, CONTENDED_FETCH_ADD, PUT,
+                     GET, PING_PONG, BARRIER>(call.op);
+    if (caller == "wave") return among<WAVE, PUT, GET, PUT_SIGNAL, BARRIER>(call.op);
+    if (caller == "workgroup")
+        return among<WORKGROUP, PUT, GET, STRIDED_PUT, STRIDED_GET, PUT_SIGNAL, BARRIER, BROADCAST, FCOLLECT, ALLTOALL,
+                     REDUCE_SCATTER, SUM, MAX>(call.op);
+    return nullptr;
+}
+
+struct Job {
+    Meeting meeting;
+    char *heap;
+    Clock *clocks;
+    cudaStream_t stream;
+};
+
+// The source, the destination with its guards, and the words to signal with.
+constexpr size_t DEST = MOST_BYTES + PAGE, FLAGS = DEST + MOST_BYTES + PAGE, HEAP = FLAGS + PAGE;
+
+// The seconds that the timed rounds take.
+double seconds_of(Job &job, Call call, Part part, Rounds rounds) {
+    bool calls = part.me < callers_of(call, part.pes), blocks = call.caller == std::string("host");
     double seconds = 0;
-    if (call.workgroups > 0) {
-        meeting.barrier();
-        if (calls) operation<<<call.workgroups, 256>>>(call.op, b, rounds, clocks);
-        meeting.barrier();
-        seconds = span_seconds(clocks, call.workgroups);
-    } else {
+    job.meeting.barrier();
+    if (Kernel kernel = kernel_for(call)) {
+        if (calls) kernel<<<call.workgroups, call.threads>>>(part, rounds, job.clocks);
+        CUDA(cudaGetLastError());
+        seconds = span_seconds(job.clocks, call.workgroups);
+    } else if (calls) {
         for (uint32_t count : {rounds.skip, rounds.timed}) {
-            meeting.barrier();
             auto start = std::chrono::steady_clock::now();
-            for (uint32_t i = 0; calls && i < count; i++) queue(call.op, b, stream);
-            CUDA(cudaStreamSynchronize(stream));
+            for (uint32_t i = 0; i < count; i++) {
+                part.count++;
+                blocks ? call_and_wait(call.op, part, job.stream) : call_on_stream(call.op, part, job.stream);
+            }
+            CUDA(cudaStreamSynchronize(job.stream));
             seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
         }
-        meeting.barrier();
     }
-    auto dest = download(b.dest, dest_len);
-    bool verified = true;
-    for (size_t i = 0; i < dest_len; i++) verified &= dest[i] == expected(call, meeting.pe, i);
-    return {seconds * 1e6 / rounds.timed, meeting.swap(verified) && verified};
+    job.meeting.barrier();
+    return seconds;
 }
 
-}  // namespace
+void measure(Job &job, Call call, int trials) {
+    int me = job.meeting.pe, pes = job.meeting.pes;
+    if (IS_LIMIT) call.skew = 0;
+    size_t guarded = call.skew + dest_bytes(call, pes) + 2 * GUARD;
+    char *dest = job.heap + DEST + call.skew;
+    auto flags = reinterpret_cast<uint64_t *>(job.heap + FLAGS);
+    Part part{dest, job.heap, call.op <= LOCK ? dest_bytes(call, pes) : call.bytes, reinterpret_cast<uint64_t *>(dest), flags, 0, me, pes};
+    Rounds rounds{call.rounds / 10 + 1, call.rounds};
+    CUDA(cudaMemset(job.heap + DEST - GUARD, 0, guarded));
+    CUDA(cudaMemset(flags, 0, PAGE));
+    std::vector<double> times;
+    for (int trial = 0; trial < trials; trial++, part.count += rounds.total())
+        times.push_back(seconds_of(job, call, part, rounds) * 1e6 / rounds.timed / (call.op < PING_PONG ? groups_of(call) : 1));
+    std::sort(times.begin(), times.end());
+    // A limit is not the whole operation.
+    bool right = IS_LIMIT || is_right(call, me, pes, part.count, download(job.heap + DEST - GUARD, guarded).data());
+    cudaFuncAttributes attributes{};
+    if (Kernel kernel = kernel_for(call)) CUDA(cudaFuncGetAttributes(&attributes, kernel));
+    printf("{\"value\":%g,\"registers\":%d,\"verified\":%s}\n", times[trials / 2], attributes.numRegs,
+           job.meeting.all(right) ? "true" : "false");
+    fflush(stdout);
+}
+
+void measure_all(Job job, FILE *calls) {
+    job.heap = start(job.meeting, HEAP).first;
+    std::vector<uint32_t> words(MOST_BYTES / 4);
+    for (size_t i = 0; i < words.size(); i++) words[i] = given(job.meeting.pe, i);
+    CUDA(cudaMemcpy(job.heap, words.data(), MOST_BYTES, cudaMemcpyDefault));
+    CUDA(cudaMalloc(&job.clocks, 1024 * sizeof(Clock)));
+    CUDA(cudaStreamCreateWithFlags(&job.stream, cudaStreamNonBlocking));
+    for (Call call; read_call(calls, &call);) measure(job, call, is_quick ? 1 : 5);
+    job.meeting.barrier();
+    finish();
+}
+
+}  // namespace bench
 
 int main(int argc, char **argv) {
     Meeting meeting = join(argc, argv);
-    char *heap = start(meeting, 2 * LARGEST + 8).first;
-    Clock *clocks;
-    cudaStream_t stream;
-    CUDA(cudaMalloc(&clocks, 32 * sizeof(Clock)));
-    CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    for (Call call : CALLS) {
-        auto interface = call.workgroups ? "kernel " + std::to_string(call.workgroups) + "x256" : "stream";
-        auto op = std::string(NAMES[call.op]) + (call.skew ? ", misaligned" : "");
-        auto parameters = "\"bytes\":" + std::to_string(call.bytes) + text("interface", interface.c_str()) + text("op", op.c_str());
-        row("operations", parameters, "us", [&] { return trial(meeting, call, heap, clocks, stream); });
-    }
-    meeting.barrier();
-    finish();
+    FILE *calls = fopen(argv[2], "r");
+    if (!calls) return perror(argv[2]), 2;
+    bench::measure_all({meeting}, calls);
 }

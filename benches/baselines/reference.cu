@@ -31,7 +31,7 @@ struct Job {
         meeting.barrier();
     }
 
-    bool both(bool verified) { return meeting.swap(verified) && verified; }
+    bool both(bool verified) { return meeting.all(verified); }
 };
 
 std::string shape(uint32_t groups, uint32_t threads) {

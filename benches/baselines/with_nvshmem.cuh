@@ -10,9 +10,9 @@
 inline std::pair<char *, char *> start(Meeting &meeting, size_t bytes) {
     nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
     if (meeting.pe == 0) nvshmemx_get_uniqueid(&id);
-    auto peers = meeting.swap(id);
+    id = meeting.gather(id)[0];
     nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
-    nvshmemx_set_attr_uniqueid_args(meeting.pe, 2, meeting.pe == 0 ? &id : &peers, &attributes);
+    nvshmemx_set_attr_uniqueid_args(meeting.pe, meeting.pes, &id, &attributes);
     if (nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes) != 0) exit(1);
     char *buffer = static_cast<char *>(nvshmem_malloc(bytes));
     if (!buffer) exit(1);

@@ -6,14 +6,23 @@
 
 #include "harness.cuh"
 
+// From this PE's buffer to each PE's.
+__constant__ ptrdiff_t heap_distances[8];
+
 // Returns this PE's buffer and the address that the operations below take for the peer's.
 inline std::pair<char *, char *> start(Meeting &meeting, size_t bytes) {
-    void *own, *peer;
+    char *own;
     cudaIpcMemHandle_t handle;
     CUDA(cudaMalloc(&own, bytes));
     CUDA(cudaIpcGetMemHandle(&handle, own));
-    CUDA(cudaIpcOpenMemHandle(&peer, meeting.swap(handle), cudaIpcMemLazyEnablePeerAccess));
-    return {static_cast<char *>(own), static_cast<char *>(peer)};
+    std::vector<ptrdiff_t> distances;
+    for (cudaIpcMemHandle_t each : meeting.gather(handle)) {
+        void *theirs = own;
+        if (int(distances.size()) != meeting.pe) CUDA(cudaIpcOpenMemHandle(&theirs, each, cudaIpcMemLazyEnablePeerAccess));
+        distances.push_back(static_cast<char *>(theirs) - own);
+    }
+    CUDA(cudaMemcpyToSymbol(heap_distances, distances.data(), distances.size() * sizeof(ptrdiff_t)));
+    return {own, own + distances[meeting.pe == 0]};
 }
 
 // PE 1's object, for PE 0's host to check.

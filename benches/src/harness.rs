@@ -100,6 +100,10 @@ impl Harness<'_> {
         ticks as f64 / self.job.properties().ticks_per_second as f64
     }
 
+    pub(crate) fn trials(&self) -> u32 {
+        (self.options.trials).unwrap_or(if self.on_gpu() { 5 } else { 1 })
+    }
+
     /// Reports the median of the trials, as wrong if any trial on any PE was.
     pub(crate) fn row(
         &mut self,
@@ -107,11 +111,7 @@ impl Harness<'_> {
         unit: &'static str,
         mut trial: impl FnMut(&Self) -> Result<Trial, Error>,
     ) -> Result<(), Error> {
-        let count = self
-            .options
-            .trials
-            .unwrap_or(if self.on_gpu() { 5 } else { 1 });
-        let mut trials = (0..count)
+        let mut trials = (0..self.trials())
             .map(|_| trial(self))
             .collect::<Result<Vec<_>, _>>()?;
         let failure = trials.iter().find_map(|trial| trial.verdict.clone().err());

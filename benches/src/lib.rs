@@ -3,7 +3,6 @@
 mod amo;
 mod atomic_bw;
 mod harness;
-mod network;
 mod operations;
 mod options;
 mod ping_pong;
@@ -33,7 +32,7 @@ pub enum Benchmark {
     AtomicBw,
     /// The counting workgroup barrier
     SyncCount,
-    /// Puts and collectives, from kernels and on a stream; runs only when named
+    /// Every operation at several sizes, from kernels, streams and the host; runs only when named
     Operations,
     /// Latencies, streams and collectives that matter on a network; runs only when named
     Network,
@@ -101,7 +100,7 @@ impl Benchmark {
             Self::Wave => wave::run(harness),
             Self::AtomicBw => atomic_bw::run(harness),
             Self::Operations => operations::run(harness),
-            Self::Network => network::run(harness),
+            Self::Network => operations::run_for_network(harness),
             Self::SyncCount => sync_count::run(harness),
         }
     }

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::value_parser;
 
+use crate::operations::MOST_BYTES;
+
 /// Overrides of each benchmark's defaults, which depend on the device.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Options {
@@ -22,7 +24,8 @@ pub struct Options {
     /// Launches for each row, which reports their median [default: 5 on a GPU, else 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
     pub trials: Option<u32>,
-    /// atomic-bw: the largest buffer, up to 4m [default: 64k]
+    /// The largest buffer, up to 64m [default: 64k for atomic-bw and for operations on the
+    /// simulator, else 64m]
     #[arg(long, value_name = "SIZE", value_parser = buffer_size)]
     pub max_size: Option<usize>,
     /// atomic-bw: complete each fetching atomic before the next, which NVSHMEM does not
@@ -35,8 +38,8 @@ pub struct Options {
 
 fn buffer_size(text: &str) -> Result<usize, &'static str> {
     let bytes = rushmem::parse_size(text)?;
-    (8..=4 << 20)
+    (8..=MOST_BYTES)
         .contains(&bytes)
         .then_some(bytes)
-        .ok_or("expected 8 bytes to 4m")
+        .ok_or("expected 8 bytes to 64m")
 }

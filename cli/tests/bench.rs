@@ -85,12 +85,16 @@ fn the_host_runs_those_that_need_no_workgroup() {
 }
 
 #[test]
-fn single_operations_verify() {
-    for options in ["--device host -n 3", "--device sim"] {
-        assert_eq!(
-            verified_rows(&format!("operations --loop 2 --skip 0 {options}")).len(),
-            25
-        );
+fn single_operations_verify_and_give_the_checker_nothing_to_say() {
+    for (options, rows) in [
+        ("operations --device host --max-size 16m", 53),
+        ("operations --device host --max-size 1m -n 3", 20),
+        ("operations --device sim --check", 85),
+        ("operations --device sim --wave 64 --lock-step -n 3", 35),
+        ("network --device host --check", 25),
+    ] {
+        let verified = verified_rows(&format!("{options} --loop 5 --skip 0 --trials 2"));
+        assert_eq!(verified.len(), rows, "{options}");
     }
 }
 
@@ -100,7 +104,7 @@ fn bad_requests_name_their_cause() {
     bench("-n 0").assert(1, &["1 to 1024 PEs, not 0"]);
     bench("pingpong").assert(2, &["ping-pong"]);
     bench("--device gpu").assert(2, &["expected one of auto, cuda, hip, sim, host"]);
-    bench("--max-size 8m").assert(2, &["8 bytes to 4m"]);
+    bench("--max-size 65m").assert(2, &["8 bytes to 64m"]);
     bench("atomic-bw --device sim --workgroups 17")
         .assert(1, &["does not fit: this PE can run 16 at once"]);
     bench("amo --device sim --module absent.ptx").assert(1, &["cannot load absent.ptx"]);

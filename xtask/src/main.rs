@@ -31,6 +31,13 @@ enum Task {
     Install(install::Options),
     /// Build the baselines and the programs in CUDA and HIP C++ into target/baselines
     Baselines,
+    /// Rerun comparisons with NVSHMEM and Open MPI, and redraw docs/performance.md
+    #[command(disable_help_flag = true)]
+    Compare {
+        /// For benches/compare.py, such as `--help`
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Regenerate the bindings to C libraries from the installed headers
     Bindings,
 }
@@ -61,6 +68,9 @@ fn main() -> Result<()> {
         Task::Test { checks } if checks.is_empty() => Check::value_variants(),
         Task::Test { checks } => checks,
         Task::Baselines => return programs::build(sh, &setup::install_missing(sh)?, false),
+        Task::Compare { arguments } => {
+            return programs::compare(sh, &setup::install_missing(sh)?, arguments);
+        }
         Task::Install(options) => return install::run(sh, options),
         Task::Bindings => return bindings::regenerate(sh),
     };
@@ -102,7 +112,11 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
     let (ruff, mypy) = (tools.program("ruff"), tools.program("mypy"));
     cmd!(sh, "{ruff} format --no-cache --check .").run()?;
     cmd!(sh, "{ruff} check --no-cache .").run()?;
-    Ok(cmd!(sh, "{mypy} --strict --cache-dir target/mypy benches").run()?)
+    Ok(cmd!(
+        sh,
+        "{mypy} --strict --cache-dir target/mypy --config-file benches/mypy.ini benches"
+    )
+    .run()?)
 }
 
 fn tests(sh: &Shell) -> Result<()> {

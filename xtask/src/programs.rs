@@ -8,22 +8,26 @@ use rushmem_build::{KernelCrate, Target};
 use xshell::{Shell, cmd};
 
 use crate::setup::{Tools, announce};
-use crate::{install_gpu, scope};
+use crate::{install, scope};
 
 /// A check links with the library that the tests have built, which is too slow to measure.
 pub(crate) fn build(sh: &Shell, tools: &Tools, is_check: bool) -> Result<()> {
     let (selection, built) = match is_check {
         true => ("--workspace --all-features", "target/debug"),
         false => (
-            "--release --package=rushmem-gpu-ffi --features=cuda",
+            "--release -prushmem-cli -prushmem-ffi -prushmem-gpu-ffi -papplications --features=cuda",
             "target/release",
         ),
     };
     let (root, selection) = (sh.current_dir(), selection.split(' '));
     cmd!(sh, "cargo build --locked {selection...}").run()?;
     let tree = root.join("target/baselines/rushmem");
-    install_gpu::run(sh, &root.join(built), &tree)?;
-    check_device_crate(&root)?;
+    install::lay_out(sh, &root.join(built), &tree, true)?;
+    let applications = install::vacate(&root, "target/baselines/applications")?;
+    sh.copy_file(root.join(built).join("applications"), applications)?;
+    if is_check {
+        check_device_crate(&root)?;
+    }
     let (cuda, nvshmem) = (tools.cuda(), tools.nvshmem());
     let nvcc = format!("NVCC='{0}/bin/nvcc' '-L{0}/lib'", cuda.display());
     let rocm = format!("ROCM={}", rocm_device_libraries(sh)?);
@@ -32,6 +36,15 @@ pub(crate) fn build(sh: &Shell, tools: &Tools, is_check: bool) -> Result<()> {
         "make --silent --jobs=2 --directory=benches/baselines {nvcc} NVSHMEM={nvshmem} RUSHMEM={tree} {rocm} all tests"
     )
     .run()?)
+}
+
+/// Reruns comparisons, and redraws the tables and plots.
+pub(crate) fn compare(sh: &Shell, tools: &Tools, arguments: &[String]) -> Result<()> {
+    build(sh, tools, false)?;
+    let python = tools.program("python");
+    announce("matplotlib into target/tools");
+    cmd!(sh, "{python} -m pip install --quiet matplotlib~=3.10").run()?;
+    Ok(cmd!(sh, "{python} benches/compare.py {arguments...}").run()?)
 }
 
 /// Its code, and the core's for guests, are invisible to clippy on the host.

@@ -1,11 +1,10 @@
-//! The five reference kernels, and two that time single calls. `rushmem-bench` launches them and
+//! The five reference kernels, and others that time single calls. `rushmem-bench` launches them and
 //! checks what they leave.
 
 #![no_std]
 
 pub mod amo;
 pub mod atomic_bw;
-pub mod network;
 pub mod operations;
 pub mod ping_pong;
 pub mod sync_count;
