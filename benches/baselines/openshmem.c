@@ -88,6 +88,8 @@ static unsigned long in_library(Row row, long first, long last) {
     default: require(0, "an operation of OpenSHMEM 1.4");
     }
     shmem_quiet();
+    // The root runs ahead of the others, whose time counts too.
+    if (row.call.op == BROADCAST) shmem_barrier_all();
     return sum;
 }
 
@@ -96,7 +98,7 @@ static void await(long *cell, long least) {
         if (is_crowded) sched_yield();
 }
 
-// A collective must hear from each peer, and copy as much as its destination holds.
+// A collective must copy as much as its destination holds and, but for a broadcast, hear from each peer.
 static unsigned long on_mapped_memory(Row row, long first, long last) {
     const size_t bytes = row.call.bytes, all = row.call.op < MALLOC ? dest_bytes(row.call, pes) : 0;
     long *dest = shmem_ptr(row.dest, me == 0), *source = shmem_ptr(row.source, 1), *balls[pes];
@@ -116,6 +118,7 @@ static unsigned long on_mapped_memory(Row row, long first, long last) {
         __atomic_store_n(balls[0], 0, __ATOMIC_RELEASE));
     case PING_PONG: RALLY(TELL, await(ball, count));
     case PUT_SIGNAL: RALLY((memcpy(dest, row.source, bytes), TELL), await(ball, count));
+    case BROADCAST: REPEAT(memcpy(row.dest, row.source, all));
     default: REPEAT(
         for (int pe = 1; pe < pes; pe++) __atomic_fetch_add(balls[(me + pe) % pes], 1, __ATOMIC_RELEASE);
         await(ball, count * (pes - 1));

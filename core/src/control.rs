@@ -1,5 +1,6 @@
 //! The layout of the library's own state, at the start of every heap.
 
+use crate::arch;
 use crate::proxy::RINGS;
 use crate::{Sym, SymSlice};
 
@@ -18,18 +19,24 @@ pub(crate) const BARRIER_ROUNDS: usize = 11;
 /// The largest team that has mailboxes.
 pub(crate) const MAILBOX_PES: u32 = 8;
 
-/// The most data in one mailbox. Each four bytes of it take a word.
-pub(crate) const MAILBOX_BYTES: usize = 4096;
+/// The most data in one mailbox. Each four bytes of it take a word. A CPU's barrier is so cheap
+/// that copying soon wins.
+pub(crate) const MAILBOX_BYTES: usize = if arch::IS_GPU { 4096 } else { 128 };
 
-/// A team's mailboxes, or its room for what crosses the network. A quarter of it, the largest
-/// letter, still fits one TCP segment of 64 KiB with all headers.
-pub(crate) const SCRATCH_BYTES: usize = 224 << 10;
-const _: () = assert!(SCRATCH_BYTES >= 2 * MAILBOX_PES as usize * MAILBOX_WORDS * 8);
-
+/// A team's mailboxes and its scratch memory. A quarter of it, the largest letter, still fits one
+/// TCP segment of 64 KiB with all headers.
+const TEAM_BYTES: usize = 224 << 10;
 const MAILBOX_WORDS: usize = MAILBOX_BYTES / 4;
+const ALL_MAILBOXES: usize = 2 * MAILBOX_PES as usize * MAILBOX_WORDS * 8;
+const _: () = assert!(TEAM_BYTES >= ALL_MAILBOXES);
+
+/// On a GPU the two overlap, since a team uses only one of them.
+const SCRATCH_START: usize = if arch::IS_GPU { 0 } else { ALL_MAILBOXES };
+pub(crate) const SCRATCH_BYTES: usize = TEAM_BYTES - SCRATCH_START;
+
 const SIGNAL_LINE: usize = 1 + BARRIER_ROUNDS;
 const SLOT_LINES: usize = SIGNAL_LINE + 1;
-const SLOT_BYTES: usize = SLOT_LINES * LINE + SCRATCH_BYTES;
+const SLOT_BYTES: usize = SLOT_LINES * LINE + TEAM_BYTES;
 const OWN_LINE: usize = GRID_BARRIERS * LINE;
 const RING_LINES: usize = OWN_LINE + LINE;
 const SLOTS: usize = RENDEZVOUS_OFFSET + LINE;
@@ -121,22 +128,50 @@ impl Slot {
         words(self.0 + 32, 2)
     }
 
+    /// How often the halves of the scratch memory have changed turns.
+    #[inline(always)]
+    pub(crate) fn halves(self) -> Sym<'static, u64> {
+        words(self.0 + 24, 1).first()
+    }
+
+    /// How many bytes of the current half are taken.
+    #[inline(always)]
+    pub(crate) fn filled(self) -> Sym<'static, u64> {
+        words(self.0 + 48, 1).first()
+    }
+
+    /// How many broadcasts have gone through the scratch memory.
+    #[inline(always)]
+    pub(crate) fn broadcasts(self) -> Sym<'static, u64> {
+        words(self.0 + 56, 1).first()
+    }
+
+    /// The count that this PE has last read from the root of such a broadcast, and which root.
+    #[inline(always)]
+    pub(crate) fn last_seen(self) -> [Sym<'static, u64>; 2] {
+        [64, 72].map(|offset| words(self.0 + offset, 1).first())
+    }
+
     /// How many arrivals this PE has been told of in `round`.
     #[inline(always)]
     pub(crate) fn arrivals(self, round: usize) -> Sym<'static, u64> {
         words(self.0 + (1 + round % BARRIER_ROUNDS) * LINE, 1).first()
     }
 
-    /// One of the 16 counters of the collectives that cross the network.
+    /// One of the 16 counters of the collectives that use the scratch memory.
     #[inline(always)]
     pub(crate) fn signal(self, index: usize) -> Sym<'static, u64> {
         words(self.0 + SIGNAL_LINE * LINE + index % (LINE / 8) * 8, 1).first()
     }
 
-    /// The mailboxes as plain memory, for a team that does not use them as such.
+    /// Room for data on its way.
     #[inline(always)]
     pub(crate) fn scratch(self) -> SymSlice<'static, u8> {
-        words(self.0 + SLOT_LINES * LINE, SCRATCH_BYTES / 8).cast()
+        words(
+            self.0 + SLOT_LINES * LINE + SCRATCH_START,
+            SCRATCH_BYTES / 8,
+        )
+        .cast()
     }
 
     /// Everything but the generation and the mailboxes.

@@ -1,5 +1,5 @@
-//! Mailboxes are not reused too early, and their 32-bit numbers may wrap around, which takes a busy
-//! CPU some minutes. Two threads play the PEs, so that a test can move the count forward.
+//! Scratch memory is not reused too early, and the 32-bit numbers in mailboxes may wrap around, which
+//! takes a busy CPU some minutes. Two threads play the PEs, so that a test can move the count forward.
 
 use std::sync::{Barrier, mpsc};
 use std::thread;
@@ -110,16 +110,16 @@ fn old_words_do_not_pass_for_new() {
 #[test]
 fn a_root_that_runs_ahead_overwrites_no_unread_broadcast() {
     let heard = on_two_pes(|shmem, _, data| {
-        Vec::from_iter((0..200).map(|round: u64| {
-            let root = round as u32 / 50 % 2;
+        Vec::from_iter((0..12_000).map(|round: u64| {
+            let root = round as u32 / 5000 % 2;
             if shmem.my_pe() == root {
                 shmem.local(data).set(3, round);
-            } else if round % 16 == 15 || round.is_multiple_of(50) {
+            } else if round.is_multiple_of(500) {
                 thread::sleep(Duration::from_millis(2));
             }
             shmem.broadcast(shmem.world(), data, data, root);
             shmem.local(data).get(3)
         }))
     });
-    assert_eq!(heard, [(); 2].map(|()| Vec::from_iter(0..200)));
+    assert_eq!(heard, [(); 2].map(|()| Vec::from_iter(0..12_000)));
 }

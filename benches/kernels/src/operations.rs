@@ -247,6 +247,10 @@ fn repeat<G: Group>(all: &Ctx<G>, op: Op, work: Work, call: impl Fn(Part) -> u64
             sum = sum.wrapping_add(next!());
         }
         shmem.workgroup().quiet();
+        // A host thread that is the root runs ahead of the others, whose time counts too.
+        if op == Op::Broadcast && shmem.wave_size() == 1 {
+            all.barrier_all();
+        }
     }
     stop_clock(&shmem, work.clocks, start);
     if sum != 0 {

@@ -133,6 +133,12 @@ fn on_the_host(pes: u32) -> Vec<Call> {
     list.add(all, &moving, &[8, 1000, 40_004, MIB, 8 * MIB]);
     list.add_skewed(all, &moving, &[12_344], 4);
     list.add(all, &[Max], &[40_008]);
+    // Small broadcasts must outlast the lead that their root may take.
+    for call in &mut list.calls {
+        if call.op == Broadcast && call.bytes <= 1000 {
+            call.rounds = 4000;
+        }
+    }
     list.calls
 }
 

@@ -124,6 +124,23 @@ pub(super) fn large(script: &mut Script) {
     for (op, in_place) in REDUCING.into_iter().zip([true, false, false, true]) {
         add_reducing(script, op, world, f32_sum(), len, 4, in_place);
     }
+    if script.pes == 2 {
+        add_reducing(script, Op::Reduce, world, f32_sum(), 70_001, 4, false);
+    }
+}
+
+/// More than the room that a root may fill before it waits, with other collectives in between.
+pub(super) fn many_broadcasts(script: &mut Script) {
+    for round in 0..300 {
+        let most = if round % 10 == 0 { 16_000 } else { 1000 };
+        let len = script.rng.usize(1..=most);
+        add_moving(script, Op::Broadcast, TeamName::World, 1, len, round % 16);
+        match round {
+            150 | 200 => add_moving(script, Op::Alltoall, TeamName::World, 1, 500, 0),
+            250 => add_reducing(script, Op::Reduce, TeamName::World, f32_sum(), 300, 0, true),
+            _ => {}
+        }
+    }
 }
 
 pub(super) fn reducing(script: &mut Script) {

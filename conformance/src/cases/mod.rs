@@ -223,6 +223,11 @@ impl List {
             |fixture| run_script(fixture, collectives::large, Executor::Stream),
         );
         self.add(
+            "collective/many-broadcasts",
+            "a root that runs ahead overwrites nothing that another PE has yet to read",
+            |fixture| run_script(fixture, collectives::many_broadcasts, Executor::Stream),
+        );
+        self.add(
             "collective/mixed",
             "PEs may call one collective through different interfaces",
             |fixture| {

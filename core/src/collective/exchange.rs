@@ -33,6 +33,19 @@ pub(super) enum Layout {
 }
 
 impl<'a> Plan<'a> {
+    /// Nobody has anything to say.
+    #[inline(always)]
+    pub(super) fn nothing(team: Team) -> Self {
+        let none = team.slot().scratch().slice(..0);
+        Self {
+            dest: none,
+            source: none,
+            bytes: 0,
+            root: None,
+            layout: Layout::Common,
+        }
+    }
+
     fn describe(self, team: Team) -> Collective {
         let kind = match (self.root, self.layout) {
             (Some(_), _) => Kind::Broadcast,
@@ -242,6 +255,9 @@ impl<G: Group> Ctx<'_, G> {
         if plan.bytes == 0 {
             return self.sync_threads();
         }
+        if let Some(root) = plan.root.filter(|_| self.goes_ahead(team, plan.bytes)) {
+            return self.broadcast_ahead(team, plan, root);
+        }
         if self.mails(team, plan.bytes) {
             return self.mail(
                 team,
@@ -261,7 +277,14 @@ impl<G: Group> Ctx<'_, G> {
     /// because that fence empties the cache which holds a GPU's stack.
     #[inline(always)]
     #[track_caller]
-    fn exchange_directly(&self, team: Team, plan: Plan) {
+    fn exchange_directly(&self, team: Team, mut plan: Plan) {
+        let is_staged = plan.root.is_none() && self.stages(team, plan.source);
+        if is_staged {
+            plan.source = self.stage(team, plan.source);
+            if let Layout::InPlace = plan.layout {
+                plan.layout = Layout::Common;
+            }
+        }
         let (heaps, me) = (self.heaps(team), team.rank);
         let fetch = |turn, sender| {
             let to = self.state.heap + plan.dest_offset(sender);
@@ -285,11 +308,11 @@ impl<G: Group> Ctx<'_, G> {
             // Each PE starts with another, which spreads the reads.
             fetch(turn, plan.root.unwrap_or(team.ahead(distance as u32 + 1)));
         }
-        self.meet_around(team, After::Reads, || ());
+        self.part(team, After::Reads, is_staged);
     }
 }
 
-/// A PE with nothing to say still sends one chunk if the mailing must be full.
+/// A PE with nothing to say still sends one chunk.
 #[inline(always)]
 #[track_caller]
 fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
@@ -299,7 +322,7 @@ fn exchange_by_mail(mailing: &Mailing, team: Team, plan: Plan) {
     let split = |item: u32| (item >> shift, item & !(u32::MAX << shift));
     let is_sent = |sender, index| match plan.sends(sender) {
         true => index < chunks,
-        false => index == 0 && mailing.must_be_full(),
+        false => index == 0,
     };
     mailing.share(
         team.size << shift,

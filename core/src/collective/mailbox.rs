@@ -1,9 +1,8 @@
 //! One-hop messages for small collectives.
 //!
 //! Each word carries four bytes of data and the number of its mailing, so it is its own flag and
-//! needs no fence. In a *full* mailing every PE hears from every other, which proves that all have
-//! read the mailings before it. Of any `LEAD` mailings in a row one is full. So no PE is ever more
-//! than `LEAD` ahead, and twice as many sets of mailboxes are enough.
+//! needs no fence. Every PE hears from every other, which proves that all have read the mailing
+//! before. So two sets of mailboxes are enough.
 
 use core::panic::Location;
 
@@ -16,18 +15,8 @@ use crate::observe::Place;
 use crate::turn::Turn;
 use crate::{Ctx, Group, Team};
 
-/// A CPU's barrier is so cheap that copying soon wins.
-const MOST_BYTES: usize = if arch::IS_GPU { MAILBOX_BYTES } else { 128 };
-
 /// A chunk for each thread of a usual workgroup. Each further one costs it two more trips to memory.
 const MOST_BYTES_FROM_ALL: usize = 256 * CHUNK;
-
-/// On a CPU, the root of a row of broadcasts need not wait for an answer to each.
-const LEAD: usize = if arch::IS_GPU { 1 } else { 16 };
-
-/// A mailbox of the control area holds those of `LEAD` sets, of this size each.
-const SET_WORDS: usize = MOST_BYTES / 4;
-const _: () = assert!(LEAD * MOST_BYTES <= MAILBOX_BYTES && LEAD.is_power_of_two());
 
 /// The bytes of chunk `index` in a message of `bytes`.
 #[inline(always)]
@@ -49,12 +38,12 @@ impl<'a, G: Group> Ctx<'a, G> {
     /// Whether messages of this size go by mail.
     #[inline(always)]
     pub(super) fn mails(&self, team: Team, bytes: usize) -> bool {
-        let fits = bytes <= MOST_BYTES && bytes * team.size as usize <= MOST_BYTES_FROM_ALL;
+        let fits = bytes <= MAILBOX_BYTES && bytes * team.size as usize <= MOST_BYTES_FROM_ALL;
         fits && team.size <= MAILBOX_PES && self.maps(team)
     }
 
-    /// Runs `work` in every thread. Together they must receive all that each PE sends, and in a
-    /// mailing that [must be full](Mailing::must_be_full) send something to each PE.
+    /// Runs `work` in every thread. Together they must receive all that each PE sends, and send
+    /// something to each PE.
     #[inline(always)]
     #[track_caller]
     pub(super) fn mail(&self, team: Team, work: impl FnOnce(&Mailing<'a>)) {
@@ -93,28 +82,17 @@ impl<'a, G: Group> Ctx<'a, G> {
     /// Does not synchronise the group.
     #[inline(always)]
     pub(crate) fn clear_mailboxes(&self, team: Team) {
-        if !self.maps(team) {
+        if arch::IS_GPU && !self.maps(team) {
             return super::clear(self.turn(), self.local(team.slot().scratch().cast()));
         }
         for index in 0..2 * team.size.min(MAILBOX_PES) {
-            super::clear(
-                self.turn(),
-                self.local(
-                    team.slot()
-                        .mailbox(index, index / 2)
-                        .slice(..LEAD * SET_WORDS),
-                ),
-            );
+            let mailbox = team.slot().mailbox(index, index / 2);
+            super::clear(self.turn(), self.local(mailbox));
         }
     }
 }
 
 impl Mailing<'_> {
-    #[inline(always)]
-    pub(super) fn must_be_full(&self) -> bool {
-        (self.number as usize).is_multiple_of(LEAD)
-    }
-
     /// Runs `work` on the thread's share of `0..count`. Small numbers save registers.
     #[inline(always)]
     pub(super) fn share(&self, count: u32, mut work: impl FnMut(u32)) {
@@ -134,9 +112,7 @@ impl Mailing<'_> {
     /// The offset of the four words for chunk `index` from `sender`.
     #[inline(always)]
     fn offset(&self, sender: u32, index: u32) -> usize {
-        #[allow(clippy::modulo_one, reason = "it is 1 only on a GPU")]
-        let set = self.number as usize / 2 % LEAD;
-        let first = set * SET_WORDS + index as usize % (MAILBOX_BYTES / CHUNK) * 4;
+        let first = index as usize % (MAILBOX_BYTES / CHUNK) * 4;
         self.team.slot().mailbox(self.number, sender).offset() + first * 8
     }
 

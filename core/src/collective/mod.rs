@@ -1,8 +1,8 @@
 //! Operations that all PEs of a team take part in.
 //!
 //! Small ones among a few mapped PEs take one hop through [`mailbox`]es. Other mapped ones access the
-//! users' buffers directly between two barriers, and the rest use the [`network`]. The
-//! choice depends only on the arguments, never on the group, so PEs may call from different scopes.
+//! users' buffers directly between two barriers, and the rest use the [`network`]. CPUs save meetings
+//! by [`staging`]. The choice depends only on the arguments, never on the group, so PEs may call from different scopes.
 
 mod barrier;
 mod exchange;
@@ -12,6 +12,7 @@ mod network;
 mod network_reduce;
 mod reduce;
 mod slice;
+mod staging;
 mod tiles;
 mod variable;
 
@@ -52,6 +53,16 @@ impl<G: Group> Ctx<'_, G> {
         self.barrier_out_of_line(team, After::Stores);
         work();
         self.barrier_out_of_line(team, After::Operations);
+    }
+
+    /// Ends a collective of a mapped team. Peers that read a staged copy need not be waited for.
+    #[inline(always)]
+    #[track_caller]
+    fn part(&self, team: Team, after: After, is_staged: bool) {
+        match is_staged {
+            true => self.sync_threads(),
+            false => self.meet_around(team, after, || ()),
+        }
     }
 }
 

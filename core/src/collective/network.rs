@@ -2,7 +2,7 @@
 //!
 //! Small ones among a few PEs swap letters in one hop, and small reductions among many go up and
 //! down a tree. Larger ones meet first, and then push their data behind signals. Each PE counts the
-//! signals that it is owed, so nothing is reset. The team's mailboxes serve as scratch memory.
+//! signals that it is owed, so nothing is reset.
 
 use super::After;
 use super::barrier::RADIX;
@@ -14,12 +14,16 @@ use crate::{Cmp, Ctx, Group, Signal, Sym, SymSlice, Team};
 /// The most bytes that go up and down a tree.
 const TREE_BYTES: usize = 1024;
 
-/// Which of a slot's signals count what. A team uses either the two for letters or the tree's.
+/// Which of a slot's signals count what. A team uses either those for letters and roots, or the
+/// tree's.
 const FIRST_LETTERS: usize = 0;
+pub(super) const FIRST_ROOT: usize = 2;
 const FIRST_LEVEL: usize = 0;
 const FROM_PARENT: usize = BARRIER_ROUNDS;
-const PUSHES: usize = FROM_PARENT + 1;
+pub(super) const PUSHES: usize = FROM_PARENT + 1;
 const PUSHES_OWED: usize = PUSHES + 1;
+
+pub(super) const HALF: usize = SCRATCH_BYTES / 2;
 
 /// Equal boxes of scratch memory, aligned for any access.
 #[derive(Clone, Copy)]
@@ -32,14 +36,14 @@ impl Boxes {
     /// The first or the second half of a team's scratch memory, in boxes of `bytes`.
     #[inline(always)]
     pub(super) fn half(team: Team, half: usize, bytes: usize) -> Self {
-        let memory = team.slot().scratch().part(half, SCRATCH_BYTES / 2);
+        let memory = team.slot().scratch().part(half, HALF);
         Self { memory, bytes }
     }
 
     /// How many boxes of `bytes` a half has.
     #[inline(always)]
     pub(super) fn in_half(bytes: usize) -> usize {
-        SCRATCH_BYTES / 2 / bytes.max(1).next_multiple_of(16)
+        HALF / bytes.max(1).next_multiple_of(16)
     }
 
     #[inline(always)]
@@ -94,7 +98,15 @@ impl<G: Group> Ctx<'_, G> {
     #[inline(never)]
     #[track_caller]
     pub(super) fn swap_letters(&self, team: Team, plan: Plan) -> Boxes {
-        let number = self.next_mailing(team);
+        let number = self.change_halves(team, team.size as usize * plan.bytes.next_multiple_of(16));
+        self.swap_in_half(team, number, plan);
+        Boxes::half(team, number as usize % 2, plan.bytes)
+    }
+
+    /// The swap that follows change `number` of the halves.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn swap_in_half(&self, team: Team, number: u64, plan: Plan) {
         let (half, me) = (number as usize % 2, team.rank);
         let arrived = team.slot().signal(FIRST_LETTERS + half);
         let boxes = Boxes::half(team, half, plan.bytes);
@@ -112,7 +124,6 @@ impl<G: Group> Ctx<'_, G> {
         }
         self.copy_own(boxes.at(me as usize), letter(me));
         self.await_signals(arrived, number.div_ceil(2) * u64::from(team.size - 1));
-        boxes
     }
 
     /// Folds `source` of all members into `dest` on each. `fold(total, value)` does a thread's share
@@ -125,7 +136,7 @@ impl<G: Group> Ctx<'_, G> {
         (dest, source): (SymSlice<u8>, SymSlice<u8>),
         fold: impl Fn(SymSlice<u8>, SymSlice<u8>),
     ) {
-        let (number, slot) = (self.next_mailing(team), team.slot());
+        let (number, slot) = (self.count_up(team, team.slot().mailings(), 1), team.slot());
         // Boxes keep their places whatever the size, since a child may be a reduction ahead.
         let at = |index| slot.scratch().part(index, TREE_BYTES).slice(..source.len());
         let (total, result) = (at(0), at(RADIX as usize));
@@ -183,7 +194,13 @@ impl<G: Group> Ctx<'_, G> {
 
     #[inline(never)]
     #[track_caller]
-    fn deliver(&self, team: Team, (dest, signal): Place, source: SymSlice<u8>, rank: u32) {
+    pub(super) fn deliver(
+        &self,
+        team: Team,
+        (dest, signal): Place,
+        source: SymSlice<u8>,
+        rank: u32,
+    ) {
         self.among(team)
             .put_signal(dest, source, signal, Signal::Add(1), rank);
     }
@@ -209,21 +226,15 @@ impl<G: Group> Ctx<'_, G> {
 
     #[inline(always)]
     #[track_caller]
-    fn await_pushes(&self, team: Team, count: u32) {
+    pub(super) fn await_pushes(&self, team: Team, count: u32) {
         let owed = self.count_up(team, team.slot().signal(PUSHES_OWED), count.into());
         self.await_signals(team.slot().signal(PUSHES), owed);
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    fn next_mailing(&self, team: Team) -> u64 {
-        self.count_up(team, team.slot().mailings(), 1)
     }
 
     /// Adds to a word that only this PE uses, and returns the sum.
     #[inline(never)]
     #[track_caller]
-    fn count_up(&self, team: Team, word: Sym<u64>, amount: u64) -> u64 {
+    pub(super) fn count_up(&self, team: Team, word: Sym<u64>, amount: u64) -> u64 {
         self.require_alive(team);
         self.by_leader(|shmem| {
             let sum = shmem.read_own(word, Order::Relaxed) + amount;

@@ -5,15 +5,20 @@
 
 use core::ops::Range;
 
-use super::clear;
 use super::exchange::{Layout, Plan};
-use super::network::{Boxes, fits_letters, fits_tree};
+use super::network::{Boxes, HALF, PUSHES, fits_letters, fits_tree};
 use super::reduce::Keep;
-use crate::control::SCRATCH_BYTES;
+use super::{clear, staging};
 use crate::{Ctx, Group, SymSlice, Team};
 
 /// What a large reduction fetches in one round trip.
-const TILE: usize = SCRATCH_BYTES / 2;
+const TILE: usize = HALF;
+
+/// From here on, a pair gains more by the network's large transfers than it loses by a meeting.
+const FEWEST_BYTES_TO_TRADE: usize = 256 << 10;
+
+/// Two of these stay in the nearest cache.
+const TRADED_PIECE: usize = 8 << 10;
 
 impl<G: Group> Ctx<'_, G> {
     #[inline(never)]
@@ -34,6 +39,10 @@ impl<G: Group> Ctx<'_, G> {
         }
         // Slices would save a pair no traffic, and cost it barriers and round trips.
         if team.size == 2 && !is_personal {
+            let is_large = staging::IS_USED && bytes >= FEWEST_BYTES_TO_TRADE;
+            if is_large && keep == Keep::Total && dest != source {
+                return self.fold_traded(team, (dest, source), fold);
+            }
             return pieces(0..bytes, TILE / 2).for_each(|piece| {
                 let buffers = (dest.slice(piece.clone()), source.slice(piece));
                 self.fold_letters(team, keep, buffers, fold);
@@ -46,6 +55,31 @@ impl<G: Group> Ctx<'_, G> {
                 self.fold_tile(team, keep, buffers, fold);
             }
         });
+    }
+
+    /// Each of a pair puts its source into the other's destination, and folds the two there.
+    #[inline(always)]
+    #[track_caller]
+    fn fold_traded(
+        &self,
+        team: Team,
+        (dest, source): (SymSlice<u8>, SymSlice<u8>),
+        fold: impl Fn(SymSlice<u8>, SymSlice<u8>),
+    ) {
+        let half = self.meet_in_next_half(team, 2 * TRADED_PIECE);
+        let place = (dest, team.slot().signal(PUSHES));
+        self.deliver(team, place, source, team.ahead(1));
+        self.await_pushes(team, 1);
+        for piece in pieces(0..dest.len(), TRADED_PIECE) {
+            let (boxes, dest) = (
+                Boxes::half(team, half, piece.len()),
+                dest.slice(piece.clone()),
+            );
+            self.copy_own(boxes.at(team.rank as usize), source.slice(piece));
+            self.copy_own(boxes.at(team.ahead(1) as usize), dest);
+            fold(boxes.at(0), boxes.at(1));
+            self.copy_own(dest, boxes.at(0));
+        }
     }
 
     /// Every member gets every source, and folds them itself.

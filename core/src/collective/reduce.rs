@@ -1,7 +1,7 @@
 //! Reductions and scans.
 //!
 //! The PEs' values are folded from rank 0 up, and in the network's tree by eights, so all PEs get
-//! the same bits. In large ones, and those in place, each PE owns a slice of the elements: it alone reads that slice of
+//! the same bits. In large ones each PE owns a slice of the elements: it alone reads that slice of
 //! every source and writes that slice of every destination, which is why they work in place.
 
 use core::ops::Range;
@@ -199,7 +199,7 @@ impl<G: Group> Ctx<'_, G> {
                 |mailing| fold_by_mail(mailing, (team, keep), op, dest, source),
             );
         } else if self.maps(team) {
-            return self.fold_directly((team, keep), op, dest, own);
+            return self.fold_directly((team, keep), op, (dest, source, own));
         }
         // Only a copy goes on the stack.
         let ctx = *self;
@@ -226,10 +226,15 @@ impl<G: Group> Ctx<'_, G> {
         &self,
         (team, mut keep): (Team, Keep),
         op: impl Reduction<T>,
-        dest: SymSlice<u8>,
-        own: SymSlice<u8>,
+        (dest, source, mut own): (SymSlice<u8>, SymSlice<u8>, SymSlice<u8>),
     ) {
         let heaps = self.heaps(team);
+        let is_staged = matches!(keep, Keep::Total | Keep::OwnTotal) && self.stages(team, source);
+        if is_staged {
+            let start = own.offset() - source.offset();
+            own = self.stage(team, source).slice(start..start + own.len());
+            keep = Keep::OwnTotal;
+        }
         let from_peers = dest.len().saturating_mul(team.size as usize - 1);
         if keep == Keep::Total && dest != own && from_peers <= MOST_BYTES_TO_FOLD_ALONE {
             keep = Keep::OwnTotal;
@@ -258,7 +263,7 @@ impl<G: Group> Ctx<'_, G> {
             Keep::OwnTotal => After::Reads,
             _ => After::Stores,
         };
-        self.meet_around(team, after, || ());
+        self.part(team, after, is_staged);
     }
 }
 
