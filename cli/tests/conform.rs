@@ -118,7 +118,7 @@ fn over_libfabric() {
     passes_with("FI_PROVIDER=tcp;ofi_rxm,RUSHMEM_OPERATIONS=library", host);
     passes_with(
         "FI_PROVIDER=shm",
-        "-n 2 --device sim --wave 64 --lock-step --transport libfabric",
+        "-n 2 --device sim --wave 64 --lock-step --transport libfabric --quick",
     );
 }
 

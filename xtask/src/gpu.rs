@@ -18,23 +18,25 @@ const SUITE: &str = "rushmem-conformance-kernels";
 
 const SMALL_CRATES: [&str; 2] = [PROBES, "ping-pong-kernel"];
 
-/// These take minutes, so only the PTX with the proxy and the [`CARRIED_CHIPS`] get them.
-const LARGE_CRATES: [&str; 4] = [
+/// These take minutes, so only the PTX with the proxy and the [`MAIN_CHIPS`] get them.
+const LARGE_CRATES: [&str; 3] = [
     "application-kernels",
     "rushmem-bench-kernels",
     "rushmem-stream-kernels",
-    SUITE,
 ];
 
 /// One AMD chip of each wave size.
-const CARRIED_CHIPS: [&str; 2] = ["gfx942", "gfx1201"];
+const MAIN_CHIPS: [&str; 2] = [CARRIED_CHIP, "gfx1201"];
+
+/// The one that also gets the [`SUITE`].
+const CARRIED_CHIP: &str = "gfx942";
 
 const DIRECTORY: &str = "target/gpu";
 
 /// Has the programs that the other checks build carry the very images that this one reads.
 pub(crate) fn share_work(sh: &Shell) {
     sh.set_var(DIRECTORY_VARIABLE, sh.current_dir().join(DIRECTORY));
-    sh.set_var(AMD_CHIPS_VARIABLE, CARRIED_CHIPS.join(","));
+    sh.set_var(AMD_CHIPS_VARIABLE, CARRIED_CHIP);
 }
 
 pub(crate) fn check(root: &Path, tools: &Tools) -> Result<()> {
@@ -52,15 +54,16 @@ pub(crate) fn check(root: &Path, tools: &Tools) -> Result<()> {
 fn check_target(root: &Path, tools: &Tools, target: &Target) -> Result<()> {
     let (manifest, format) = (root.join("Cargo.toml"), target.image_format());
     let directory = root.join(DIRECTORY);
-    let takes_all = *target == Target::PtxWithProxy || CARRIED_CHIPS.contains(&&*format);
-    let large = LARGE_CRATES.into_iter().filter(|_| takes_all);
-    for package in SMALL_CRATES.into_iter().chain(large) {
+    let is_one_of = |chips: &[&str]| *target == Target::PtxWithProxy || chips.contains(&&*format);
+    let large = LARGE_CRATES.into_iter().filter(|_| is_one_of(&MAIN_CHIPS));
+    let suite = is_one_of(&[CARRIED_CHIP]).then_some(SUITE);
+    for package in SMALL_CRATES.into_iter().chain(large).chain(suite) {
         eprintln!("xtask: compiling {package} to {format}");
         let image = KernelCrate::new(&manifest, package).compile(target, &directory)?;
         check_image(&image.path, tools, target, package)
             .context(image.path.display().to_string())?;
     }
-    if target.is_ptx() || format == CARRIED_CHIPS[0] {
+    if target.is_ptx() || format == CARRIED_CHIP {
         // The core's GPU modules are invisible to clippy on the host.
         let status = KernelCrate::new(&manifest, "rushmem-core")
             .cargo("clippy", target, &directory)

@@ -16,6 +16,15 @@ const SONAME: &str = concat!("librushmem.so.", env!("CARGO_PKG_VERSION_MAJOR"));
 /// What Rust's standard library needs beside libc.
 const SYSTEM_LIBRARIES: [&str; 3] = ["-ldl", "-lm", "-pthread"];
 
+/// Builds everything with the features that the tests' dependencies add, so nothing is built twice.
+pub(crate) const AS_TESTED: [&str; 5] = [
+    "--workspace",
+    "--all-features",
+    "--lib",
+    "--bins",
+    "--tests",
+];
+
 const HEADERS: [&str; 3] = ["shmem.h", "shmemx.h", "pshmem.h"];
 
 #[derive(Args)]
@@ -73,7 +82,7 @@ pub(crate) fn lay_out(sh: &Shell, built: &Path, prefix: &Path, has_gpus: bool) -
 fn build(sh: &Shell, options: &Options) -> Result<PathBuf> {
     let mut selection = vec!["--package=rushmem-cli", "--package=rushmem-ffi"];
     if options.workspace {
-        selection = vec!["--workspace", "--all-features"];
+        selection = AS_TESTED.into();
     } else if options.has_gpus() {
         setup::rust_source(sh).context("GPUs need rust-src; --no-gpu does without")?;
         selection.extend(["--package=rushmem-gpu-ffi", "--features=cuda,hip"]);

@@ -120,8 +120,13 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
 }
 
 fn tests(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test --locked --workspace --all-features").run()?;
-    cmd!(sh, "cargo build --locked --workspace --all-features").run()?;
+    let everything = install::AS_TESTED;
+    cmd!(sh, "cargo build --locked {everything...}").run()?;
+    cmd!(
+        sh,
+        "cargo test --locked --workspace --all-features --no-fail-fast"
+    )
+    .run()?;
     let output = cmd!(
         sh,
         "timeout 120 target/debug/rushmem run -n 2 target/debug/ping-pong"

@@ -10,16 +10,22 @@ use xshell::{Shell, cmd};
 use crate::setup::{Tools, announce};
 use crate::{install, scope};
 
+const TO_MEASURE: [&str; 6] = [
+    "--release",
+    "-prushmem-cli",
+    "-prushmem-ffi",
+    "-prushmem-gpu-ffi",
+    "-papplications",
+    "--features=cuda",
+];
+
 /// A check links with the library that the tests have built, which is too slow to measure.
 pub(crate) fn build(sh: &Shell, tools: &Tools, is_check: bool) -> Result<()> {
     let (selection, built) = match is_check {
-        true => ("--workspace --all-features", "target/debug"),
-        false => (
-            "--release -prushmem-cli -prushmem-ffi -prushmem-gpu-ffi -papplications --features=cuda",
-            "target/release",
-        ),
+        true => (&install::AS_TESTED[..], "target/debug"),
+        false => (&TO_MEASURE[..], "target/release"),
     };
-    let (root, selection) = (sh.current_dir(), selection.split(' '));
+    let root = sh.current_dir();
     cmd!(sh, "cargo build --locked {selection...}").run()?;
     let tree = root.join("target/baselines/rushmem");
     install::lay_out(sh, &root.join(built), &tree, true)?;

@@ -87,6 +87,10 @@ fn a_card_of_either_wave_size_gets_its_own_code() {
         let info = on_mock(&machine, "info").output.join("\n");
         assert!(info.contains(&format!("yes: Mock ({chip})")), "{info}");
         assert!(info.contains("A job would use device hip"), "{info}");
+        if option_env!("RUSHMEM_AMD_CHIPS").is_some_and(|built| !built.contains(chip)) {
+            on_mock(&machine, COPIES).assert(1, &[&format!("RUSHMEM_AMD_CHIPS={chip}")]);
+            continue;
+        }
         on_mock(&machine, COPIES).assert(0, &[&loaded]);
         let bench = on_mock(&machine, "bench -n 1 sync-count");
         assert_eq!(bench.errors.matches(&loaded).count(), 2, "{bench:#?}");

@@ -86,7 +86,7 @@ impl<G: Group> Ctx<'_, G> {
         } else if self.maps(team) {
             let heap = self.heaps(team).of(root);
             if self.is_leader() {
-                self.thread().await_root(team, number, heap, place);
+                self.thread().await_root(team, number, heap);
             }
             self.sync_threads();
             let to = self.state.heap + dest.offset();
@@ -156,10 +156,10 @@ impl<G: Group> Ctx<'_, G> {
 }
 
 impl Ctx<'_> {
-    /// Waits until the root, whose heap is at `heap`, has left broadcast `number` at `place`.
+    /// Waits until the root, whose heap is at `heap`, shows broadcast `number`.
     #[inline(always)]
     #[track_caller]
-    fn await_root(&self, team: Team, number: u64, heap: usize, place: SymSlice<u8>) {
+    fn await_root(&self, team: Team, number: u64, heap: usize) {
         let (slot, root) = (team.slot(), heap as u64);
         let [seen, seen_at] = slot.last_seen();
         // A PE that lags leaves the line alone that the root keeps writing.

@@ -50,5 +50,6 @@ int main(int argc, char **argv) {
     CHECK(nvshmem_int_g(cell, rank) == (rank + size - 1) % size);
     nvshmem_finalize();
     MPI_Finalize();
-    puts("passed");
+    // One write, since MPICH leaves stdout unbuffered and its launcher mixes parts of lines.
+    fputs("passed\n", stdout);
 }

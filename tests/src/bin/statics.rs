@@ -9,14 +9,21 @@ use rushmem::{Config, DeviceKind, Error, Job, Launcher, Sym, SymSlice};
 const LARGE: usize = 1 << 27;
 
 static INITIALISED: AtomicU64 = AtomicU64::new(40);
-static ZEROED: [AtomicU64; LARGE] = [const { AtomicU64::new(0) }; LARGE];
+// The compiler would take half a minute to check as many atomics.
+static mut ZEROED: [u64; LARGE] = [0; LARGE];
+
+fn zeroed(index: usize) -> &'static AtomicU64 {
+    assert!(index < LARGE);
+    // SAFETY: an element of the array, which is only ever accessed through this.
+    unsafe { AtomicU64::from_ptr((&raw mut ZEROED).cast::<u64>().add(index)) }
+}
 
 fn main() -> Result<ExitCode, Error> {
     if !rushmem::launched() {
         let outcome = Launcher::this_program(3)?.run(|failure| eprintln!("{failure}"))?;
         return Ok(outcome.status.into());
     }
-    ZEROED[LARGE / 2].store(5, Relaxed);
+    zeroed(LARGE / 2).store(5, Relaxed);
     // SAFETY: there is no other thread yet.
     let config = unsafe { Config::from_env()?.device(DeviceKind::Host).with_statics() }?;
     for round in 1..=2 {
@@ -49,16 +56,16 @@ fn symmetric<'a>(job: &'a Job, variable: &'static AtomicU64) -> Sym<'a, u64> {
 fn exchange(job: &Job, round: u64) -> Result<(), Error> {
     let (shmem, me) = (job.ctx()?, job.my_pe());
     let beside = job.alloc_from(&[9_u64; 1000])?;
-    assert_eq!(shmem.g(symmetric(job, &ZEROED[LARGE / 2]), (me + 1) % 3), 5);
+    assert_eq!(shmem.g(symmetric(job, zeroed(LARGE / 2)), (me + 1) % 3), 5);
     shmem.p(
-        symmetric(job, &ZEROED[LARGE - 1]),
+        symmetric(job, zeroed(LARGE - 1)),
         round * 10 + u64::from(me),
         (me + 1) % 3,
     );
     (0..3).for_each(|pe| shmem.inc(symmetric(job, &INITIALISED), pe));
     shmem.barrier_all();
     assert_eq!(
-        ZEROED[LARGE - 1].load(Relaxed),
+        zeroed(LARGE - 1).load(Relaxed),
         round * 10 + u64::from(me + 2) % 3
     );
     assert_eq!(INITIALISED.load(Relaxed), 40 + 3 * round);
@@ -82,7 +89,7 @@ fn survives_children() {
         status
     };
     let spoils =
-        || INITIALISED.swap(0, Relaxed) == before && ZEROED[LARGE / 2].swap(0, Relaxed) == 5;
+        || INITIALISED.swap(0, Relaxed) == before && zeroed(LARGE / 2).swap(0, Relaxed) == 5;
     // SAFETY: see above.
     assert_eq!(status_of(unsafe { libc::fork() }, &spoils), 0);
     // SAFETY: the same as a fork, without the C library's handlers.
@@ -90,7 +97,7 @@ fn survives_children() {
     status_of(bare as i32, &spoils);
     assert!(Command::new("true").status().unwrap().success());
     assert_eq!(
-        (INITIALISED.load(Relaxed), ZEROED[LARGE / 2].load(Relaxed)),
+        (INITIALISED.load(Relaxed), zeroed(LARGE / 2).load(Relaxed)),
         (before, 5)
     );
 }
