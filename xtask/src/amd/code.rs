@@ -119,7 +119,11 @@ pub(super) fn check(listing: &str, family: Family, has_probes: bool) -> Result<(
         );
     }
     one_atomic_a_wave(find("probe_atomic_fetch_incr")?).context("in fetch_incr")?;
-    copies_widely(find("::copy::copy_shared")?)
+    let (aligned, skewed) = (
+        find("::copy::copy_shared_chunks")?,
+        find("::copy::copy_shared")?,
+    );
+    copies_widely(&[&aligned[..], &skewed[..]].concat())
 }
 
 /// Nothing may follow a write-back before it is over, and CDNA 2 must invalidate both levels.
