@@ -100,7 +100,8 @@ fn open_everywhere(
     )))
 }
 
-/// All PEs call it. A heap that `is_staged` is touched only by kernels, perhaps on a `gpu`.
+/// All PEs call it. A heap that `is_staged` is touched only by kernels, and by network cards if it
+/// is on a `gpu` that allows that.
 pub(crate) fn connect(
     config: &Config,
     site: &Site,
@@ -118,7 +119,10 @@ pub(crate) fn connect(
         base: heap.address(),
         ..all
     };
-    let place = gpu.map_or(Place::Host, |gpu| Place::Cuda { gpu });
+    let place = match is_staged {
+        true => gpu.map_or(Place::Staged, |gpu| Place::Cuda { gpu }),
+        false => Place::Host,
+    };
     let setup = Setup {
         my_pe: link.my_pe(),
         n_pes: link.n_pes(),

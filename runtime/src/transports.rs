@@ -136,8 +136,7 @@ impl Choice {
         let name = self.to_string();
         let transport = match self {
             Self::Network { library, with_ipc } => {
-                let gpu = open.gpu.filter(|_| is_staged);
-                return network::connect(config, site, library, (with_ipc, is_staged), gpu);
+                return network::connect(config, site, library, (with_ipc, is_staged), open.gpu);
             }
             Self::Ipc => Arc::new(site.ipc()),
             Self::Custom(_, connect) => {

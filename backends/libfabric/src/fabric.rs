@@ -273,6 +273,16 @@ impl Libfabric {
     }
 }
 
+impl Drop for Libfabric {
+    fn drop(&mut self) {
+        // An endpoint does not close while regions are bound to it.
+        if self.domain.provider.needs(FI_MR_ENDPOINT) {
+            self.slots.uses.fill_with(Use::default);
+            self.regions.clear();
+        }
+    }
+}
+
 fn offer(code: isize, doing: &str) -> Result<Offer> {
     match code {
         AGAIN => Ok(Offer::Busy),

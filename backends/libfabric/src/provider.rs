@@ -140,6 +140,10 @@ impl Provider {
         if self.has(FI_HMEM) && !self.is_hardware() || self.endpoint().max_msg_size < 1024 {
             return false;
         }
+        // With atomics, which it only emulates, rxm refuses to register what verbs has cached.
+        if self.is_hardware() && self.name().contains("rxm") && self.has(FI_ATOMIC) {
+            return false;
+        }
         if reach.one_machine {
             return core == "shm" || uses_sockets && self.is_loopback();
         }

@@ -41,6 +41,7 @@ impl Network {
         let max_piece = 8 * (link.max_words - HEADER_WORDS - 2 * (1 + RECORD_WORDS));
         let can_register = match setup.heap.place() {
             Place::Host => abilities.max_transfer > 0,
+            Place::Staged => false,
             Place::Cuda { .. } => abilities.hardware && abilities.gpu_memory,
         };
         let regions = OwnRegions::new(can_register, 8 * link.max_words);

@@ -15,7 +15,7 @@ pub(crate) struct Policy {
     writes_from: usize,
     reads_from: usize,
     /// Software may move a word in pieces, while a PE is waiting on it.
-    moves_words_whole: bool,
+    pub(crate) is_hardware: bool,
     /// The user has not asked for the library's operations.
     may_choose: bool,
     pub(crate) max_transfer: usize,
@@ -35,7 +35,7 @@ impl Policy {
         Self {
             writes_from,
             reads_from,
-            moves_words_whole: abilities.hardware,
+            is_hardware: abilities.hardware,
             may_choose: operations != Operations::Library,
             max_transfer: abilities.max_transfer.min(MAX_TRANSFER),
             library_atomics: atomics,
@@ -54,12 +54,12 @@ impl Policy {
 
     #[inline(always)]
     pub(crate) fn library_writes(&self, offset: usize, bytes: usize) -> bool {
-        bytes >= self.writes_from && (self.moves_words_whole || !Word::fits(offset, bytes))
+        bytes >= self.writes_from && (self.is_hardware || !Word::fits(offset, bytes))
     }
 
     #[inline(always)]
     pub(crate) fn library_reads(&self, offset: usize, bytes: usize) -> bool {
-        bytes >= self.reads_from && (self.moves_words_whole || !Word::fits(offset, bytes))
+        bytes >= self.reads_from && (self.is_hardware || !Word::fits(offset, bytes))
     }
 
     /// Whether a put shares its signal's message. That saves waiting for the library's write.

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rushmem_core::transport::{
     self, Amo, Completion, ContextId, Pending, Reply, Target, Transport, Word,
 };
+use rustix::mm::{Advice, madvise};
 
 use crate::engine::Engine;
 use crate::link::{Link, Remote};
@@ -326,6 +327,17 @@ impl Sender {
                 && self.shared.enter()?.engine.outbox(target.pe).is_streaming()))
     }
 
+    /// Whether a card can be given `source`. UCX and verbs pin it for writing, which constants and
+    /// files that are mapped for reading refuse.
+    fn can_lend(&self, source: &[u8]) -> bool {
+        let start = source.as_ptr().addr();
+        let skew = start % rustix::param::page_size();
+        let (page, advice) = ((start - skew) as *mut _, Advice::LinuxPopulateWrite);
+        start.wrapping_sub(self.heap.address()) < self.heap.size()
+            // SAFETY: it changes no byte, and the pinning would fault the same pages in.
+            || unsafe { madvise(page, skew + source.len(), advice) }.is_ok()
+    }
+
     /// Issues a put, and returns what must complete before its source is free.
     ///
     /// # Safety
@@ -367,7 +379,10 @@ impl Sender {
                 })?;
                 continue;
             };
-            let copies = completion == Completion::OnReturn && piece <= MOST_COPIED;
+            let copies = match piece <= MOST_COPIED {
+                true => completion == Completion::OnReturn || self.policy.is_hardware,
+                false => self.policy.is_hardware && !self.can_lend(data),
+            };
             let copy = if copies { data.to_vec() } else { Vec::new() };
             let work = Work::Write {
                 source: if copies { copy.as_ptr() } else { data.as_ptr() },

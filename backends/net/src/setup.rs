@@ -32,7 +32,9 @@ pub enum Operations {
 pub enum Place {
     /// The CPU's memory.
     Host,
-    /// An NVIDIA GPU's memory.
+    /// Memory that only the heap's [`applier`](Heap::applier) may touch. It is never registered.
+    Staged,
+    /// An NVIDIA GPU's memory that network cards may write.
     Cuda {
         /// The GPU's ordinal.
         gpu: i32,

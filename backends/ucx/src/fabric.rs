@@ -245,7 +245,8 @@ unsafe impl Fabric for Ucx {
             reads_win_from: RENDEZVOUS_FROM,
             serves_unnoticed: false,
             atomics: true,
-            gpu_memory: self.context.has_cuda(),
+            // Where no card takes it, older versions copy to it with the CPU.
+            gpu_memory: self.version >= (1, 16) && self.context.has_cuda(),
         }
     }
 
@@ -309,7 +310,7 @@ unsafe impl Fabric for Ucx {
             address: address as _,
             length: bytes,
             memory_type: match place {
-                Place::Host => UCS_MEMORY_TYPE_HOST,
+                Place::Host | Place::Staged => UCS_MEMORY_TYPE_HOST,
                 Place::Cuda { .. } => UCS_MEMORY_TYPE_CUDA,
             },
             ..Default::default()

@@ -69,6 +69,13 @@ impl Switch {
     }
 }
 
+/// Memory that cannot be written, and so not be given to hardware.
+pub static CONSTANT: [u8; 30_000] = [7; 30_000];
+
+fn is_constant(source: *const u8) -> bool {
+    CONSTANT.as_ptr_range().contains(&source)
+}
+
 struct Mock {
     switch: Switch,
     me: u32,
@@ -185,6 +192,9 @@ unsafe impl Fabric for Mock {
         match operation.work {
             Work::Atomic { .. } if self.port().atomics == Atomics::Missing => {
                 return Err(BackendError::new("not implemented"));
+            }
+            Work::Write { source, .. } if self.port().hardware && is_constant(source) => {
+                return Err(BackendError::new("cannot pin a constant for writing"));
             }
             Work::Write { bytes, .. } | Work::Read { bytes, .. } => assert!(bytes <= 50_000),
             Work::Atomic { .. } => {}

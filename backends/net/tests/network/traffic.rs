@@ -6,7 +6,7 @@ use rushmem_core::transport::*;
 use rushmem_net::{Operations, Place};
 
 use crate::job::{Job, MODES, Pe, at};
-use crate::mock::{Atomics, Port, Switch};
+use crate::mock::{Atomics, CONSTANT, Port, Switch};
 use crate::workloads;
 
 const ADD: Amo = Amo {
@@ -57,6 +57,34 @@ fn a_gpus_heap_is_registered_only_where_hardware_reaches_it() {
         let switch = conforms(job, 3, port);
         assert_eq!(switch.port(0).registrations > 0, hardware && gpu_memory);
     }
+}
+
+#[test]
+fn a_staged_heap_is_reached_only_by_messages() {
+    for port in [hardware, |_| Port::default()] {
+        let job = Job {
+            place: Place::Staged,
+            ..Job::new(2, Operations::Auto)
+        };
+        let switch = conforms(job, 3, port);
+        // The self-test has cells of its own.
+        let port = switch.port(0);
+        assert!(port.registrations <= port.hardware.into());
+    }
+}
+
+#[test]
+fn hardware_gets_a_copy_of_a_constant() {
+    let switch = Switch::new(2, hardware);
+    Job::new(2, Operations::Library).run(
+        |pe| switch.open(pe),
+        |pe| {
+            pe.put(at(pe.next(), 0), &CONSTANT);
+            pe.quiet();
+            pe.meet();
+            assert_eq!(pe.heap.read(0, CONSTANT.len()), CONSTANT);
+        },
+    );
 }
 
 #[test]
