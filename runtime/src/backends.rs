@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use rushmem_core::BackendError;
 use rushmem_core::device::{Device, Memory, Properties};
 use rushmem_ipc::{HostMemory, Statics};
 use strum::VariantArray;
@@ -63,7 +64,7 @@ pub(crate) struct OpenDevice {
     pub(crate) kind: DeviceKind,
     pub(crate) device: Arc<dyn Device>,
     pub(crate) memory: Arc<dyn Memory>,
-    /// The ordinal of its NVIDIA GPU.
+    /// The ordinal of its NVIDIA GPU, if a network card may write the heap there.
     pub(crate) gpu: Option<i32>,
 }
 
@@ -75,7 +76,7 @@ impl DeviceKind {
 
     /// Starts the device as a job's only PE would, and returns what it is and can do.
     pub fn probe(self, config: &Config) -> Result<Properties, Error> {
-        Ok(self.open(config, 0, 1)?.device.properties().clone())
+        Ok(self.open(config, 0, &[])?.device.properties().clone())
     }
 
     /// Whether the heap is in memory that host threads can address.
@@ -109,14 +110,32 @@ impl DeviceKind {
         }
     }
 
-    /// Opens it for PE `pe` of the `pes` on this machine. A GPU that is there and fails to open is an
-    /// error, not a reason to simulate.
+    /// Where the GPU is that `open` takes for `pick`. Other devices have an empty address.
     #[allow(unused_variables, reason = "which are used depends on the features")]
-    pub(crate) fn open(self, config: &Config, pe: u32, pes: u32) -> Result<OpenDevice, Error> {
+    pub(crate) fn address_for(self, pick: u32) -> Result<String, Error> {
+        let address: Result<_, BackendError> = match self {
+            #[cfg(feature = "cuda")]
+            Self::Cuda => rushmem_gpu::Gpu::<rushmem_cuda::Cuda>::address_for(pick),
+            #[cfg(feature = "hip")]
+            Self::Hip => rushmem_gpu::Gpu::<rushmem_hip::Hip>::address_for(pick),
+            _ => Ok(String::new()),
+        };
+        address.map_err(|error| unavailable(self, error))
+    }
+
+    /// `in_use` has an address for each PE of this machine, or none outside a job. A GPU that is
+    /// there and fails to open is an error, not a reason to simulate.
+    #[allow(unused_variables, reason = "which are used depends on the features")]
+    pub(crate) fn open(
+        self,
+        config: &Config,
+        pick: u32,
+        in_use: &[String],
+    ) -> Result<OpenDevice, Error> {
         let kind = self.resolve()?;
         let on_host = |device: Arc<dyn Device>| {
             let memory = Arc::new(HostMemory::shared_by(
-                pes,
+                in_use.len().max(1) as u32,
                 config.statics.map_or(0, Statics::bytes),
             )?);
             Ok(OpenDevice {
@@ -141,9 +160,9 @@ impl DeviceKind {
                 on_host(Arc::new(sim.checking_barriers(report)))
             }
             #[cfg(feature = "cuda")]
-            Self::Cuda => kind.open_gpu::<rushmem_cuda::Cuda>(pe, pes),
+            Self::Cuda => kind.open_gpu::<rushmem_cuda::Cuda>(pick, in_use),
             #[cfg(feature = "hip")]
-            Self::Hip => kind.open_gpu::<rushmem_hip::Hip>(pe, pes),
+            Self::Hip => kind.open_gpu::<rushmem_hip::Hip>(pick, in_use),
             _ => Err(not_built(kind)),
         }
     }
@@ -157,15 +176,15 @@ impl DeviceKind {
 
     fn open_gpu<D: rushmem_gpu::Driver + 'static>(
         self,
-        pe: u32,
-        pes: u32,
+        pick: u32,
+        in_use: &[String],
     ) -> Result<OpenDevice, Error> {
-        let gpu = rushmem_gpu::Gpu::<D>::open(pe, pes).map_err(|e| unavailable(self, e))?;
+        let gpu = rushmem_gpu::Gpu::<D>::open(pick, in_use).map_err(|e| unavailable(self, e))?;
         let gpu = Arc::new(gpu);
         Ok(OpenDevice {
             kind: self,
             device: gpu.clone(),
-            gpu: (self == Self::Cuda).then(|| gpu.ordinal() as i32),
+            gpu: gpu.ordinal_for_rdma().map(|ordinal| ordinal as i32),
             memory: gpu,
         })
     }

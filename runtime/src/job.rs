@@ -205,23 +205,34 @@ impl Job {
 
 impl Shared {
     fn new(config: &Config, link: &'static Link) -> Result<Self, Error> {
-        let prepare = || {
+        let pick = config.gpu.unwrap_or(link.place_on_machine().0);
+        let choose = || {
             let choice = Choice::new(config, is_one_machine(link))?;
-            let (index, pes) = link.place_on_machine();
-            let open = config
-                .chosen_device()?
-                .open(config, config.gpu.unwrap_or(index), pes)?;
+            let kind = config.chosen_device()?;
+            Ok::<_, Error>((choice, kind, kind.address_for(pick)?))
+        };
+        let (choice, kind, address) = link.agree("open the device", choose())?;
+        let checked = if config.check { ", checked" } else { "" };
+        let traced = config.trace.as_ref().map_or("", |_| ", traced");
+        let (choices, here) = (
+            format!("{kind} over {choice}{checked}{traced}"),
+            link.first_on_machine(),
+        );
+        let all = link.gather("compare backends", &(choices, (here, address)))?;
+        let (choices, addresses): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+        Error::unless_equal("the backends", choices)?;
+        let in_use = addresses
+            .into_iter()
+            .filter(|(machine, _)| *machine == here);
+        let prepare = || {
+            let open = kind.open(config, pick, &Vec::from_iter(in_use.map(|(_, it)| it)))?;
             let heaps = Arc::new(Heaps::new(open.memory.clone(), link)?);
             // Loaded now: later it could wait behind a kernel that spins, or break a capture.
             let loaded = Loaded::new(!choice.may_use_network());
             let builtins = loaded.load(&open, crate::kernels!("rushmem-stream-kernels"))?;
-            Ok::<_, Error>((choice, open, heaps, loaded, builtins))
+            Ok::<_, Error>((open, heaps, loaded, builtins))
         };
-        let (choice, open, heaps, loaded, builtins) = link.agree("open the device", prepare())?;
-        let checked = if config.check { ", checked" } else { "" };
-        let traced = config.trace.as_ref().map_or("", |_| ", traced");
-        let choices = format!("{} over {choice}{checked}{traced}", open.kind);
-        Error::unless_equal("the backends", link.gather("compare backends", &choices)?)?;
+        let (open, heaps, loaded, builtins) = link.agree("open the device", prepare())?;
         observation::start(config, link)?;
         Ok(Self {
             wiring: Wiring::new(config, choice, link, (&open, builtins), &heaps)?,

@@ -24,6 +24,17 @@ unsafe impl Send for Cuda {}
 unsafe impl Sync for Cuda {}
 
 impl Cuda {
+    /// Older cards need a flush from the host before a kernel may read what a network card wrote.
+    pub(crate) fn takes_rdma(&self) -> bool {
+        let for_owner =
+            sys::CUGPUDirectRDMAWritesOrdering::CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+        // SAFETY: the call gets a live handle and room for its result.
+        let attribute =
+            |which| unsafe { query!(cuDeviceGetAttribute(which, self.gpu)) }.unwrap_or(0);
+        attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0
+            && attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >= for_owner as c_int
+    }
+
     fn card(&self) -> Result<Card> {
         let (gpu, mut name) = (self.gpu, [0; 128]);
         // Under MPS the multiprocessors are the context's share, so they are asked with one current.
@@ -53,6 +64,7 @@ impl Cuda {
                 ticks_per_second: 1_000_000_000,
                 granularity: self.granularity()?,
                 capacity: query!(cuDeviceTotalMem_v2(gpu))?,
+                takes_rdma: self.takes_rdma(),
             })
         }
     }
@@ -68,6 +80,19 @@ unsafe impl Driver for Cuda {
 
     fn count() -> Result<u32> {
         gpu_count()
+    }
+
+    fn address(ordinal: u32) -> Result<String> {
+        let mut address = [0; 32];
+        // SAFETY: `count` has started the driver, and the call gets room for its result.
+        unsafe {
+            let (gpu, room) = (
+                query!(cuDeviceGet(ordinal as c_int))?,
+                address.len() as c_int,
+            );
+            call!(cuDeviceGetPCIBusId(address.as_mut_ptr(), room, gpu))?;
+        }
+        Ok(text(&address))
     }
 
     fn open(ordinal: u32, _: u32) -> Result<(Self, Card)> {

@@ -26,8 +26,11 @@ impl Cuda {
             requestedHandleTypes: BY_DESCRIPTOR,
             location: self.location(),
             win32HandleMetaData: ptr::null_mut(),
-            // SAFETY: plain integers, for which zero asks for nothing special.
-            allocFlags: unsafe { std::mem::zeroed() },
+            allocFlags: sys::CUmemAllocationProp_st__bindgen_ty_1 {
+                gpuDirectRDMACapable: self.takes_rdma().into(),
+                // SAFETY: plain integers, for which zero asks for nothing special.
+                ..unsafe { std::mem::zeroed() }
+            },
         }
     }
 

@@ -26,15 +26,32 @@ pub struct Gpu<D: Driver> {
 }
 
 impl<D: Driver> Gpu<D> {
-    /// Opens the GPU of PE `pe` out of `pes` on this machine. PEs take the visible GPUs in turn.
-    pub fn open(pe: u32, pes: u32) -> Result<Self> {
-        let count = D::count()?;
-        let ordinal = pe % count;
-        let sharers = (pes - ordinal).div_ceil(count);
+    /// The [address](Driver::address) of the GPU that `open` takes for `pick`.
+    pub fn address_for(pick: u32) -> Result<String> {
+        D::address(pick % D::count()?)
+    }
+
+    /// Opens GPU `pick` of the visible ones, counting round them. `in_use` has an address for each
+    /// PE of this machine.
+    pub fn open(pick: u32, in_use: &[String]) -> Result<Self> {
+        let visible = Result::<Vec<_>>::from_iter((0..D::count()?).map(D::address))?;
+        let ordinal = pick % visible.len() as u32;
+        let (own, others): (Vec<_>, Vec<_>) =
+            (in_use.iter()).partition(|&address| *address == visible[ordinal as usize]);
+        let sharers = own.len().max(1) as u32;
+        let peers = Result::<Vec<_>>::from_iter(others.into_iter().map(|address| {
+            visible.iter().position(|it| it == address).ok_or_else(|| {
+                BackendError::new(format_args!(
+                    "another PE of this machine uses the GPU at {address}, which this PE cannot \
+                     see; give all PEs the same {}, and they will take those GPUs in turn",
+                    D::VISIBILITY_VARIABLE
+                ))
+            })
+        }))?;
         let (driver, card) = D::open(ordinal, sharers)?;
         // Without native peer atomics, as over most PCIe links, system scope is not atomic.
-        for peer in (0..count.min(pes)).filter(|&peer| peer != ordinal) {
-            if !driver.has_atomics_on(peer)? {
+        for peer in peers {
+            if !driver.has_atomics_on(peer as u32)? {
                 return Err(BackendError::new(format_args!(
                     "GPU {ordinal} cannot do atomics on the memory of GPU {peer}; \
                      set {} to one GPU, or to GPUs joined by {}",
@@ -68,9 +85,9 @@ impl<D: Driver> Gpu<D> {
         Ok(gpu)
     }
 
-    /// The GPU's number among those that this process sees.
-    pub fn ordinal(&self) -> u32 {
-        self.ordinal
+    /// The GPU's number among those that this process sees, if a network card may write its heap.
+    pub fn ordinal_for_rdma(&self) -> Option<u32> {
+        self.card.takes_rdma.then_some(self.ordinal)
     }
 
     /// The driver, ready for calls from this thread.

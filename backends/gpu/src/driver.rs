@@ -32,6 +32,8 @@ pub struct Card {
     pub granularity: usize,
     /// The bytes of memory.
     pub capacity: usize,
+    /// Whether a network card may write the heap, and running kernels then see its writes in order.
+    pub takes_rdma: bool,
 }
 
 /// One GPU's kernels and streams.
@@ -55,6 +57,9 @@ pub unsafe trait Driver: DriverMemory + Sized + Send + Sync {
 
     /// Starts the library, and returns how many GPUs this process can see: at least one.
     fn count() -> Result<u32>;
+
+    /// The address of one of those on its bus, which is the same in every process.
+    fn address(ordinal: u32) -> Result<String>;
 
     /// Opens one of those, which `sharers` PEs use.
     fn open(ordinal: u32, sharers: u32) -> Result<(Self, Card)>;

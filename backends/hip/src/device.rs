@@ -69,6 +69,7 @@ impl Hip {
             ticks_per_second: u64::from(self.attribute(hipDeviceAttributeWallClockRate)?) * 1000,
             granularity: self.agent.granularity,
             capacity,
+            takes_rdma: false,
         })
     }
 }
@@ -85,12 +86,22 @@ unsafe impl Driver for Hip {
         gpu_count()
     }
 
-    fn open(ordinal: u32, sharers: u32) -> Result<(Self, Card)> {
-        let (gpu, mut address) = (ordinal as c_int, [0; 32]);
+    fn address(ordinal: u32) -> Result<String> {
+        let mut address = [0; 32];
         let room = address.len() as c_int;
         // SAFETY: the call gets room for its result.
-        unsafe { call!(hipDeviceGetPCIBusId(address.as_mut_ptr(), room, gpu)) }?;
-        let agent = Agent::at(&text(&address))?;
+        unsafe {
+            call!(hipDeviceGetPCIBusId(
+                address.as_mut_ptr(),
+                room,
+                ordinal as c_int
+            ))
+        }?;
+        Ok(text(&address))
+    }
+
+    fn open(ordinal: u32, sharers: u32) -> Result<(Self, Card)> {
+        let (gpu, agent) = (ordinal as c_int, Agent::at(&Self::address(ordinal)?)?);
         let hip = Self { gpu, agent };
         hip.card(sharers).map(|card| (hip, card))
     }

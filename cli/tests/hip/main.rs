@@ -144,6 +144,7 @@ fn what_a_machine_lacks_is_named() {
             "MOCK_GPUS=2,MOCK_PEER_ATOMICS=0",
             "set HIP_VISIBLE_DEVICES to one GPU",
         ),
+        ("MOCK_BINDS=1", "give all PEs the same HIP_VISIBLE_DEVICES"),
         (
             "SHMEM_SYMMETRIC_SIZE=500m",
             "hsa_amd_vmem_handle_create: the mock is out of memory",

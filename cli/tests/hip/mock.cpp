@@ -30,6 +30,8 @@ std::string setting(const char *name, const char *otherwise) {
 const std::string chip = setting("MOCK_CHIP", "gfx942");
 const int version = std::stoi(setting("MOCK_VERSION", "60342134"));
 const int gpus = std::stoi(setting("MOCK_GPUS", "1"));
+// With MOCK_BINDS, each PE sees another GPU as its first.
+const int first_gpu = getenv("MOCK_BINDS") ? std::stoi(setting("RUSHMEM_PE", "0")) : 0;
 const int peer_atomics = std::stoi(setting("MOCK_PEER_ATOMICS", "1"));
 const int cooperates = std::stoi(setting("MOCK_COOPERATES", "1"));
 // A digit for each global pool: its flags.
@@ -105,7 +107,7 @@ hipError_t hipDeviceGetName(char *name, int room, hipDevice_t) {
 }
 
 hipError_t hipDeviceGetPCIBusId(char *address, int room, int gpu) {
-    snprintf(address, room, "0001:c5:1a.%x", gpu);
+    snprintf(address, room, "0001:c5:1a.%x", first_gpu + gpu);
     return hipSuccess;
 }
 

@@ -2,6 +2,8 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use cudarc::driver::sys::{self, CUresult::CUDA_SUCCESS};
 use rushmem::guest::Environment;
@@ -30,11 +32,32 @@ pub fn synchronize() {
     ask((), |_| unsafe { sys::cuCtxSynchronize() });
 }
 
+/// The context that the job was opened in.
+static CONTEXT: AtomicPtr<sys::CUctx_st> = AtomicPtr::new(ptr::null_mut());
+
+/// Notes the current context as the job's.
+pub fn keep_context() {
+    // SAFETY: the call gets room for its result.
+    let current = ask(ptr::null_mut(), |it| unsafe { sys::cuCtxGetCurrent(it) });
+    CONTEXT.store(current.unwrap_or(ptr::null_mut()), Release);
+}
+
+/// Like `ask`, also in a thread that has yet to call CUDA, where the driver knows no pointer.
+fn ask_in_context<T: Copy>(empty: T, call: impl FnOnce(*mut T) -> sys::CUresult) -> Option<T> {
+    // SAFETY: the call gets room for its result, and the job keeps its context.
+    unsafe {
+        if ask(ptr::null_mut(), |it| sys::cuCtxGetCurrent(it))?.is_null() {
+            sys::cuCtxSetCurrent(CONTEXT.load(Acquire));
+        }
+    }
+    ask(empty, call)
+}
+
 /// The address at which kernels can use `pointer`, if they can.
 pub fn device_address(pointer: *const u8) -> Option<usize> {
     let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
     // SAFETY: that attribute is an address, and any pointer may be asked about.
-    ask(0, |it| unsafe {
+    ask_in_context(0, |it| unsafe {
         sys::cuPointerGetAttribute(it.cast(), attribute, pointer as _)
     })
 }
@@ -43,7 +66,7 @@ pub fn device_address(pointer: *const u8) -> Option<usize> {
 pub unsafe fn pin(start: *mut u8, bytes: usize) -> bool {
     let flags = sys::CU_MEMHOSTREGISTER_DEVICEMAP;
     // SAFETY: the caller's buffer.
-    ask((), |_| unsafe {
+    ask_in_context((), |_| unsafe {
         sys::cuMemHostRegister_v2(start.cast(), bytes, flags)
     })
     .is_some()
@@ -52,7 +75,7 @@ pub unsafe fn pin(start: *mut u8, bytes: usize) -> bool {
 /// Undoes `pin`.
 pub unsafe fn unpin(start: usize) {
     // SAFETY: the caller's promise.
-    ask((), |_| unsafe { sys::cuMemHostUnregister(start as _) });
+    ask_in_context((), |_| unsafe { sys::cuMemHostUnregister(start as _) });
 }
 
 /// The environment in the `CUmodule`, unless none of its kernels calls the library.

@@ -110,6 +110,9 @@ fn open_device(started: &Started, gpu: Option<u32>) -> &'static Pe {
     )));
     let this = Box::leak(Box::new(succeed(Pe::new(job, started.place))));
     this.publish();
+    if this.job.device() == DeviceKind::Cuda {
+        cuda::keep_context();
+    }
     OPEN.store(this, SeqCst);
     OPENER.store(process::id(), SeqCst);
     // After the GPU's and the network's libraries have registered theirs, so that it runs first.
