@@ -13,17 +13,14 @@ pub struct JobArgs {
     /// With core, each PE gets its own share of the CPUs if there are enough
     #[arg(long, value_name = "B", default_value = "core", ignore_case = true)]
     bind_to: Binding,
-    /// Where kernels run and the heap lives: auto, host, sim, cuda or hip
-    #[arg(long, value_name = "D")]
+    #[arg(long, value_name = "D", help = Setting::DEVICE.help)]
     device: Option<DeviceKind>,
-    /// How PEs reach each other: auto, ipc, ucx, libfabric, ipc+ucx or ipc+libfabric
-    #[arg(long, value_name = "T")]
+    #[arg(long, value_name = "T", help = Setting::TRANSPORT.help)]
     transport: Option<TransportKind>,
-    /// The simulator's wave size
-    #[arg(long, value_parser = PossibleValuesParser::new(["32", "64"]).try_map(|s| s.parse::<u32>()))]
+    #[arg(long, help = Setting::SIM_WAVE.help)]
+    #[arg(value_parser = PossibleValuesParser::new(["32", "64"]).try_map(|s| s.parse::<u32>()))]
     wave: Option<u32>,
-    /// The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds `conform`
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help = Setting::SIM_SEED.help)]
     seed: Option<u64>,
     /// A simulated lane that spins holds up the rest of its wave, as on AMD GPUs
     #[arg(long, alias = "lockstep")]

@@ -37,7 +37,7 @@ settings! {
     DEVICE: "RUSHMEM_DEVICE" = "auto", "Where kernels run and the heap lives: auto, host, sim, cuda or hip";
     TRANSPORT: "RUSHMEM_TRANSPORT" = "auto", "How PEs reach each other: auto, ipc, ucx, libfabric, ipc+ucx or ipc+libfabric";
     OPERATIONS: "RUSHMEM_OPERATIONS" = "auto", "What carries operations over a network: auto, the library's RMA and atomics (library), or batched messages (messages)";
-    TIMEOUT: "RUSHMEM_TIMEOUT" = "60", "Seconds that a PE on another machine may be out of reach before the job ends; 0 waits for ever";
+    TIMEOUT: "RUSHMEM_TIMEOUT" = "60", "Seconds that a PE may take to join, or be out of reach on a network, before the job ends; 0 waits for ever";
     INTERFACE: "RUSHMEM_INTERFACE" = "auto", "The network interface, such as eth0, on which PEs of several machines meet";
     MEETING_PORT: "RUSHMEM_MEETING_PORT" = "auto", "The port on which PEs meet when torchrun spans machines; auto is the one after MASTER_PORT";
     LONG_WAIT: "RUSHMEM_LONG_WAIT" = "60", "Seconds after which a wait says what it waits for; with 0 it never does";
@@ -45,7 +45,7 @@ settings! {
     CHECK: "RUSHMEM_CHECK" = "0", "With 1, races, mismatched collectives and deadlocks are reported and end the job";
     TRACE: "RUSHMEM_TRACE" = "", "A file for a timeline of all operations, which Perfetto opens";
     SIM_WAVE: "RUSHMEM_SIM_WAVE" = "32", "The simulator's wave size: 32 or 64";
-    SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds the checker's delays";
+    SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds the checker's delays and the conformance suite";
     SIM_LOCK_STEP: "RUSHMEM_SIM_LOCK_STEP" = "0", "With 1, a simulated lane that spins holds up the rest of its wave, as on AMD GPUs";
     SIM_STAGING: "RUSHMEM_SIM_STAGING" = "0", "With 1, the network reaches the simulator's heap only through a kernel, as it does a GPU's";
     SYMMETRIC_SIZE: "SHMEM_SYMMETRIC_SIZE" = "0", "Heap to set up at the start, such as 512m or 1.5G; it grows on demand from there";

@@ -2,6 +2,12 @@
 
 pub mod hosts;
 
+/// The manual's samples that stand by themselves. `cli/tests/manual.rs` has those that make programs.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/clusters.md")]
+struct Manual;
+
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};

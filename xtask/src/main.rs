@@ -20,6 +20,20 @@ use xshell::{Shell, cmd};
 
 use crate::setup::Tools;
 
+/// Those of `rushmem`, and none.
+const FEATURES: [&str; 10] = [
+    "",
+    "ipc",
+    "sim",
+    "cuda",
+    "hip",
+    "ucx",
+    "libfabric",
+    "proxy",
+    "mps",
+    "clap",
+];
+
 #[derive(Parser)]
 enum Task {
     /// Install what is missing, then run the checks
@@ -94,9 +108,17 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
     for selection in [
         "--workspace --all-targets --all-features",
         "--package rushmem-cli",
-        "--package rushmem --no-default-features",
     ] {
         let selection = selection.split(' ');
+        cmd!(sh, "cargo clippy --locked {selection...} -- -D warnings").run()?;
+    }
+    for feature in FEATURES {
+        let selection = [
+            "--package=rushmem",
+            "--no-default-features",
+            "--features",
+            feature,
+        ];
         cmd!(sh, "cargo clippy --locked {selection...} -- -D warnings").run()?;
     }
     // It is outside the workspace; with the same versions, it can reuse what is built.
