@@ -15,7 +15,7 @@ COMPARISONS: dict[str, tuple[Callable[[Setup], Results], int]] = {
     "registers": (on_gpu.registers_in_rust, 1),
     "reference-kernels": (on_gpu.reference_kernels, 3),
     "applications": (applications.measure, 3),
-    "shared-memory": (on_cpu.shared_memory, 5),
+    "shared-memory": (on_cpu.shared_memory, 9),
     "tcp": (on_cpu.tcp, 7),
 }
 

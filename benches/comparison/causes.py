@@ -30,8 +30,6 @@ def on_a_gpu(call: Call, share: float) -> str:
 
 
 def on_shared_memory(call: Call, share: float) -> str:
-    if call.op == "broadcast" and call.bytes <= 128:
-        return "Lead"
     if share >= 0.9:
         return "Limit"
     if call.pes > 2:
@@ -43,5 +41,5 @@ def on_shared_memory(call: Call, share: float) -> str:
 
 def over_tcp(call: Call, share: float) -> str:
     if call.op == "broadcast" and call.bytes < 1 << 20:
-        return "Answer"
+        return "Lead"
     return "Staging" if call.bytes > 4096 else "Round trip"

@@ -20,7 +20,7 @@ fn page(name: &str) -> String {
 fn blocks(page: &str) -> Vec<(&str, &str)> {
     let parts = Vec::from_iter(page.split("```"));
     let pairs = parts.chunks_exact(2).map(|pair| {
-        let before = pair[0].trim_end().lines().last().unwrap();
+        let before = pair[0].trim_end().lines().last().unwrap_or_default();
         (before, pair[1].split_once('\n').unwrap().1)
     });
     pairs.collect()
