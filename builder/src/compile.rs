@@ -1,6 +1,6 @@
 //! Runs a second cargo, for a GPU.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -49,42 +49,10 @@ impl KernelCrate {
         }
     }
 
-    /// `package` with the features that the program at `manifest` gives it, so that the GPU runs
-    /// the same code as the simulator.
-    pub(crate) fn dependency(
-        manifest: &Path,
-        features: &str,
-        package: &str,
-    ) -> Result<Self, Error> {
-        let mut kernels = Self::new(manifest, package);
-        let dependencies = ["--depth=1", "--no-default-features", "--features", features];
-        let features = kernels.features_in_tree(&dependencies)?;
-        let features = features.ok_or_else(|| Error::NotADependency(package.to_owned()))?;
-        // Cargo takes features only for members; it gives other packages their dependents' choice.
-        let is_member = kernels
-            .features_in_tree(&["--depth=0", "--workspace"])?
-            .is_some();
-        kernels.features = is_member.then_some(features);
-        Ok(kernels)
-    }
-
-    fn features_in_tree(&self, selection: &[&str]) -> Result<Option<String>, Error> {
-        let mut tree = cargo();
-        tree.args([
-            "tree",
-            "--edges=normal",
-            "--prefix=none",
-            "--format={f} {p}",
-        ]);
-        tree.args(selection)
-            .arg("--manifest-path")
-            .arg(&self.manifest);
-        Ok(output(&mut tree, "listing dependencies")?
-            .lines()
-            .find_map(|line| {
-                let (features, package) = line.split_once(' ')?;
-                (package.split(' ').next()? == self.package).then(|| features.to_owned())
-            }))
+    /// The same with only these features. Cargo takes them for members of the workspace alone.
+    pub(crate) fn with_features(self, features: String) -> Self {
+        let features = Some(features);
+        Self { features, ..self }
     }
 
     /// A cargo `subcommand` such as `clippy`, set up for this crate on `target`.
@@ -120,12 +88,16 @@ impl KernelCrate {
             .join(target.triple())
             .join(PROFILE);
         fs::create_dir_all(&products).map_err(Error::file(&products))?;
+        // Cargo names its products after the library alone, and other builds may share them.
+        let guard = products.join("rushmem.lock");
+        let guard = File::create(&guard).and_then(|file| file.lock().map(|()| file));
+        let _guard = guard.map_err(Error::file(&products))?;
+        let image = products.join(self.image_name(target));
         let mut cargo = self.cargo("rustc", target, directory);
         cargo.arg("--message-format=json-render-diagnostics");
-        let ptx = products.join(format!("{}.ptx", self.package));
         if target.is_ptx() {
             cargo.args(["--crate-type=staticlib", "--"]);
-            cargo.arg(format!("--emit=asm={}", ptx.display()));
+            cargo.arg(format!("--emit=asm={}", image.display()));
         } else {
             // Cargo does not track the file's contents, so they go into its name.
             let support = products.join(format!("support-{:x}.bc", signature(AMDGPU_SUPPORT_IR)));
@@ -141,12 +113,23 @@ impl KernelCrate {
         let what = format!("compiling `{}` for {}", self.package, target.image_format());
         let messages = output(&mut cargo, &what)?;
         let name = library_name(&messages).ok_or_else(|| Error::tool(&what, "no output"))?;
-        let (path, rule) = match target {
-            Target::Ptx | Target::PtxWithProxy => (ptx, format!("lib{name}.d")),
-            Target::Amd(_) => (products.join(format!("{name}.elf")), format!("{name}.d")),
+        let rule = if target.is_ptx() {
+            format!("lib{name}.d")
+        } else {
+            fs::copy(products.join(format!("{name}.elf")), &image).map_err(Error::file(&image))?;
+            format!("{name}.d")
         };
-        let sources = sources(&products.join(rule))?;
-        Ok(Image { path, sources })
+        Ok(Image {
+            path: image,
+            sources: sources(&products.join(rule))?,
+        })
+    }
+
+    /// Differs for each workspace and choice of features, since cargo does not track this file.
+    fn image_name(&self, target: &Target) -> String {
+        let features = self.features.as_deref().unwrap_or_default();
+        let origin = signature(&format!("{} {features}", self.manifest.display()));
+        format!("{}-{origin:x}.{}", self.package, target.image_format())
     }
 }
 

@@ -15,6 +15,8 @@ mod amd;
 mod bitcode;
 mod compile;
 mod error;
+mod isolation;
+mod program;
 mod target;
 mod toolchain;
 
@@ -28,6 +30,8 @@ pub use amd::{AMD_CHIPS, AMD_CHIPS_VARIABLE};
 pub use compile::{Image, KernelCrate};
 pub use error::Error;
 pub use target::Target;
+
+use crate::program::{Program, watch};
 
 /// Names a directory for the GPU compilers' work, so that builds can share it. Its path is absolute.
 pub const DIRECTORY_VARIABLE: &str = "RUSHMEM_KERNEL_DIR";
@@ -66,9 +70,7 @@ fn embed(package: &str, backends: &str) -> Result<(), Error> {
     let targets = backends.split_terminator(',').map(Target::of_backend);
     let targets = targets.collect::<Result<Vec<_>, _>>()?.concat();
     for (target, image) in targets.iter().zip(compile_all(package, &targets)?) {
-        for source in &image.sources {
-            println!("cargo::rerun-if-changed={}", source.display());
-        }
+        image.sources.iter().for_each(|source| watch(source));
         let format = target.image_format();
         let copy = out_dir.join(format!("{package}.{format}"));
         fs::copy(&image.path, &copy).map_err(Error::file(&copy))?;
@@ -82,11 +84,12 @@ fn compile_all(package: &str, targets: &[Target]) -> Result<Vec<Image>, Error> {
     if targets.is_empty() {
         return Ok(Vec::new());
     }
-    let kernels = &KernelCrate::dependency(
-        variable("CARGO_MANIFEST_PATH")?.as_ref(),
-        &variable("CARGO_CFG_FEATURE")?,
-        package,
-    )?;
+    let program = Program {
+        directory: variable("CARGO_MANIFEST_DIR")?.into(),
+        features: variable("CARGO_CFG_FEATURE")?,
+        out_dir: variable("OUT_DIR")?.into(),
+    };
+    let kernels = &program.kernel_crate(package)?;
     // Kernel crates share one directory, so that `core` is compiled once for all.
     let chosen = env::var_os(DIRECTORY_VARIABLE).filter(|path| !path.is_empty());
     let directory = &chosen.map_or_else(|| scratch::path("rushmem-gpu"), PathBuf::from);

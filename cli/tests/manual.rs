@@ -114,6 +114,13 @@ fn the_programs_do_what_the_pages_say() {
         job("-n 3 --check", "model", &format!("right::{name}")).assert(0, &[]);
         job("-n 3 --check", "model", &format!("wrong::{name}")).assert(1, &["rushmem: check: "]);
     }
+
+    // What the feature `cuda` does for the program, less the library's own kernels, which take long.
+    let script = r#"fn main() { rushmem_build::kernels_for_backends("hello-kernels", "cuda") }"#;
+    write(hello.join("build.rs"), script);
+    cargo(&hello, "build --offline --bin hello");
+    let program = fs::read(format!("{BUILT}/debug/hello")).unwrap();
+    assert!(String::from_utf8_lossy(&program).contains(".entry pass_on("));
 }
 
 /// With `std` anywhere among its dependencies, it would have two panic handlers.
