@@ -19,6 +19,19 @@ impl<'a> Lanes<'a> {
         Self { lane, mask }
     }
 
+    /// The same lanes, for exchanges that come after some of them have waited.
+    ///
+    /// ptxas takes a mask of active lanes to be the same for all lanes that run together. But while
+    /// one spins, an NVIDIA GPU lets the rest go on, and join others that came to the same function
+    /// apart. They would then shuffle without their source. A mask that seems to differ from lane to
+    /// lane is checked at each use.
+    #[inline(always)]
+    pub(crate) fn lasting(self) -> Self {
+        let own = u64::from(arch::LANES_REGROUP) << self.lane.lane_id();
+        let mask = LaneMask(self.mask.0 | own);
+        Self { mask, ..self }
+    }
+
     /// The same lanes with a mask that is a constant, if they are a whole wave.
     #[inline(always)]
     pub(crate) fn whole_wave(self) -> Option<Self> {

@@ -5,7 +5,6 @@ use core::panic::Location;
 use bytemuck::{Pod, Zeroable};
 
 use crate::fault::{Cause, require};
-use crate::lanes::Lanes;
 use crate::long_wait::{Kind, Wait};
 use crate::{Cmp, Ctx, Group, Sym};
 
@@ -33,16 +32,11 @@ fn parts<'a>(shmem: &Ctx, lock: Sym<'a, Lock>) -> (Sym<'a, u32>, Sym<'a, u32>, u
 
 /// Locks. A group takes and releases a lock as one.
 impl<G: Group> Ctx<'_, G> {
-    /// Runs `work` while it holds `lock`. The lanes of a wave go one at a time if they run in
-    /// lock-step, or want the same lock in a job with a network.
+    /// Runs `work` while it holds `lock`. Lanes that run in lock-step go one at a time.
     #[inline(always)]
     #[track_caller]
     pub fn with_lock<R>(&self, lock: Sym<Lock>, work: impl FnOnce() -> R) -> R {
-        let (rivals, mut work, mut result) = (
-            self.rivals_in_step().or_else(|| self.rivals_for(lock)),
-            Some(work),
-            None,
-        );
+        let (rivals, mut work, mut result) = (self.rivals_in_step(), Some(work), None);
         for turn in 0..rivals.map_or(1, |lanes| lanes.mask.count()) {
             let is_mine = rivals.is_none_or(|lanes| lanes.below().count() == turn);
             if let Some(work) = work.take_if(|_| is_mine) {
@@ -59,24 +53,10 @@ impl<G: Group> Ctx<'_, G> {
         unsafe { result.unwrap_unchecked() }
     }
 
-    /// The lanes that ask for `lock` at once, each as a group of its own, in a job with a network.
-    /// On an H100, a lock there has stalled while lanes of one wave waited for it side by side.
-    #[inline(always)]
-    #[track_caller]
-    fn rivals_for(&self, lock: Sym<Lock>) -> Option<Lanes<'_>> {
-        if !Self::IS_ONE_THREAD || self.lane.is_host_thread() || self.state.maps_all() {
-            return None;
-        }
-        let lanes = Lanes::active(self.lane, 1);
-        let mask = lanes.matching(lock.offset() as u64);
-        Some(Lanes { mask, ..lanes })
-    }
-
     /// Waits for its turn and takes `lock`.
     ///
     /// On AMD GPUs the lane that gets it could not go on while others of its wave wait for it. So
-    /// lanes that ask for one lock at once end the job there. On NVIDIA GPUs they can stall in a job
-    /// with a network. See [`with_lock`](Self::with_lock).
+    /// lanes that ask for one lock at once end the job there. See [`with_lock`](Self::with_lock).
     #[inline(always)]
     #[track_caller]
     pub fn lock(&self, lock: Sym<Lock>) {

@@ -72,26 +72,26 @@ impl<'a> Block<'a> {
     pub fn new(ctx: &Ctx<'a>) -> Self {
         Self {
             ctx: *ctx,
-            lanes: Lanes::active(ctx.lane, 0),
+            lanes: Lanes::active(ctx.lane, 0).lasting(),
         }
     }
 
     /// The lanes that pass `true`.
     #[inline(always)]
     pub fn ballot(&self, predicate: bool) -> LaneMask {
-        self.ctx.lane.ballot(self.mask(), predicate)
+        (self.lanes).specialise(|it| it.lane.ballot(it.mask, predicate))
     }
 
     /// Whether all lanes pass `true`.
     #[inline(always)]
     pub fn all(&self, predicate: bool) -> bool {
-        self.ctx.lane.all(self.mask(), predicate)
+        (self.lanes).specialise(|it| it.lane.all(it.mask, predicate))
     }
 
     /// Waits for all lanes. What each wrote before is then visible to all of them.
     #[inline(always)]
     pub fn sync(&self) {
-        self.lanes.sync();
+        self.lanes.specialise(Lanes::sync);
     }
 }
 
@@ -109,7 +109,8 @@ impl Strategy for Block<'_> {
     #[inline(always)]
     fn broadcast<T: Scalar>(&self, value: T, lane: u32) -> T {
         require_active(self.mask(), lane);
-        T::from_word(self.lanes.shuffle(value.to_word(), size_of::<T>(), lane))
+        let shuffle = |lanes: Lanes| lanes.shuffle(value.to_word(), size_of::<T>(), lane);
+        T::from_word(self.lanes.specialise(shuffle))
     }
 
     /// One atomic serves all lanes, which must pass the same counter.

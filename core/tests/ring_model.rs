@@ -93,7 +93,8 @@ impl<const SLOTS: usize> Ends<SLOTS> {
     }
 
     fn send(self, action: Action, n: u64) {
-        let ticket = self.tickets.take(1, |_| thread::yield_now());
+        let ticket = self.tickets.take(1);
+        self.tickets.await_slots(ticket, 1, |_| thread::yield_now());
         if action == Action::Put {
             self.swap_data(ticket, n);
             self.bus.fence();

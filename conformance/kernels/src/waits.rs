@@ -1,6 +1,6 @@
 //! Waits and tests.
 
-use rushmem_core::{Cmp, Ctx, Group, Scalar, SymSlice, Watch, kernel};
+use rushmem_core::{Block, Cmp, Ctx, Group, Scalar, Strategy, Sym, SymSlice, Watch, kernel};
 
 use crate::{Setup, neighbours, scoped_kernel};
 
@@ -189,4 +189,32 @@ fn raise<G: Group>(all: &Ctx<G>, cells: SymSlice<i32>, chosen: impl Fn(usize) ->
         all.thread()
             .set(cells.at(index), value(index), neighbours(all).1);
     }
+}
+
+/// Two parts of each wave go their own ways, and meet in one function again and again.
+#[kernel]
+pub fn branches(shmem: Ctx, setup: Setup) {
+    let (cell, next) = (setup.words.at(0), neighbours(&shmem).1);
+    let look = || {
+        let (seen, lowest) = look_for_all(&shmem, cell, next);
+        let what = "what the lowest lane has fetched, and its number";
+        setup.report.expect(&shmem, what, lowest, seen);
+    };
+    match shmem.thread_index() % 3 {
+        0 => (0..setup.rounds).for_each(|_| look()),
+        _ => (0..setup.rounds).for_each(|_| {
+            look();
+            shmem.fetch(cell, next);
+        }),
+    }
+}
+
+#[inline(never)]
+fn look_for_all(shmem: &Ctx, zero: Sym<u64>, pe: u32) -> (u64, u64) {
+    let lanes = Block::new(shmem);
+    let seen = match lanes.is_lowest_active_lane() {
+        true => shmem.fetch(zero, pe) + u64::from(lanes.lane_id()),
+        false => u64::MAX,
+    };
+    (lanes.broadcast_up(seen), lanes.lowest_active_lane().into())
 }

@@ -274,6 +274,11 @@ impl List {
             1,
             self_checking!(kernels::waits::several_cells),
         );
+        self.add(
+            "wait/branches",
+            "lanes get the value that one of them has waited for, whatever other branches do",
+            branches,
+        );
         self.scoped(
             "context/options",
             "a group learns together whether its context exists, and destroying completes it",
@@ -443,6 +448,19 @@ fn run_script(fixture: &Fixture, add_steps: fn(&mut Script), executor: Executor)
     let mut script = Script::new(fixture, executor);
     add_steps(&mut script);
     script.run(fixture, executor)
+}
+
+fn branches(fixture: &Fixture) -> Outcome {
+    let (threads, rounds) = match fixture.job.device() {
+        DeviceKind::Host => (1, 1),
+        // Only a GPU's own scheduling makes the branches meet.
+        device if device.has_host_heap() => (9, 4),
+        _ => (41, 2000),
+    };
+    let body: SelfChecking = self_checking!(kernels::waits::branches);
+    fixture
+        .check(body, Scope::Thread, Shape::new(1, threads), rounds)
+        .map(drop)
 }
 
 /// Several groups of each PE contend.

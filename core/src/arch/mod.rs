@@ -65,6 +65,9 @@ pub(crate) const MAY_USE_NETWORK: bool = !cfg!(rushmem_maps_all);
 /// it, which takes longer than they do.
 pub(crate) const CONSTANT_MASKS_ARE_FASTER: bool = cfg!(target_arch = "nvptx64");
 
+/// Whether lanes that run together can be split and joined with others while they wait.
+pub(crate) const LANES_REGROUP: bool = cfg!(target_arch = "nvptx64");
+
 /// Keeps later accesses behind the plain loads of a get. A GPU thread issues in order and never
 /// guesses, so once it has stored what it loaded, the loads are over.
 #[inline(always)]

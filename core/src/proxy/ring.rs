@@ -164,14 +164,14 @@ impl<B: Bus, const SLOTS: usize> Ring<B, SLOTS> {
     /// the caller would not know of them.
     #[inline(always)]
     pub fn free_words(self, count: u64) {
-        // SAFETY: the ring's first word.
+        // SAFETY: the first word of the memory that `new` was promised.
         unsafe { self.bus.store(self.base, count) }
     }
 
     /// How many tickets are dealt with.
     #[inline(always)]
     pub fn freed(self) -> u64 {
-        // SAFETY: the ring's first word.
+        // SAFETY: the first word of the memory that `new` was promised.
         unsafe { self.bus.acquire(self.base) }
     }
 
@@ -187,13 +187,13 @@ impl<B: Bus, const SLOTS: usize> Ring<B, SLOTS> {
 
     #[inline(always)]
     fn get(self, plane: usize, ticket: u64) -> u64 {
-        // SAFETY: a word of the ring.
+        // SAFETY: every plane lies in the memory that `new` was promised.
         unsafe { self.bus.load(self.word(plane, ticket)) }
     }
 
     #[inline(always)]
     fn set(self, plane: usize, ticket: u64, value: u64) {
-        // SAFETY: a word of the ring.
+        // SAFETY: every plane lies in the memory that `new` was promised.
         unsafe { self.bus.store(self.word(plane, ticket), value) }
     }
 }
@@ -215,20 +215,24 @@ impl<B: Bus, const SLOTS: usize> Tickets<B, SLOTS> {
         Self { ring, address }
     }
 
-    /// Takes `count` tickets, at most `SLOTS`, and returns the first once all own their slots.
+    /// Takes `count` tickets, at most `SLOTS`, and returns the first.
     #[inline(always)]
-    pub fn take(self, count: u64, pause: impl FnMut(u32)) -> u64 {
-        // SAFETY: the first word.
-        let first = unsafe { self.ring.bus.fetch_add(self.address, count) };
+    pub fn take(self, count: u64) -> u64 {
+        // SAFETY: the first of the words that `new` was promised.
+        unsafe { self.ring.bus.fetch_add(self.address, count) }
+    }
+
+    /// Waits until the `count` tickets from `first` own their slots.
+    #[inline(always)]
+    pub fn await_slots(self, first: u64, count: u64, pause: impl FnMut(u32)) {
         self.await_freed((first + count).saturating_sub(SLOTS as u64), count, pause);
-        first
     }
 
     /// How many tickets have been taken, and a count that has been seen freed.
     #[inline(always)]
     pub fn counts(self) -> (u64, u64) {
         let bus = self.ring.bus;
-        // SAFETY: the two words.
+        // SAFETY: the two words that `new` was promised.
         unsafe { (bus.load(self.address), bus.load(self.address + 8)) }
     }
 
@@ -238,7 +242,7 @@ impl<B: Bus, const SLOTS: usize> Tickets<B, SLOTS> {
     pub fn await_freed(self, count: u64, near: u64, mut pause: impl FnMut(u32)) {
         let (bus, address, mut attempts) = (self.ring.bus, self.address + 8, 0_u32);
         loop {
-            // SAFETY: the second word.
+            // SAFETY: the second of the words that `new` was promised.
             let seen = unsafe { bus.acquire(address) };
             if seen >= count {
                 return;
@@ -248,7 +252,7 @@ impl<B: Bus, const SLOTS: usize> Tickets<B, SLOTS> {
                 let freed = self.ring.freed();
                 if freed >= count {
                     bus.fence();
-                    // SAFETY: the second word.
+                    // SAFETY: the second of the words that `new` was promised.
                     return unsafe { bus.store(address, freed) };
                 }
             }

@@ -3,6 +3,9 @@
 //! The work is out of line and takes only scalars, so that a kernel pays for it with no stack
 //! frame. A wave holds at most one slot a lane and never waits for another while it does, so a
 //! full ring cannot deadlock, even where lanes run in lock-step.
+//!
+//! Lanes exchange what they need before they wait, and then all of them wait. So their mask need not
+//! be [lasting](Lanes::lasting).
 
 use super::request::Packed;
 use super::{Action, Bus, Memory, RINGS, Request, Ring, SLOT_BYTES, Tickets, stand_in};
@@ -177,12 +180,13 @@ impl Rings<'_> {
         self.lane.back_off(attempts);
     }
 
-    /// A ticket that owns its slot, for each of the lanes. One atomic serves them all.
+    /// The first of `count` tickets that own their slots. One atomic serves all the lanes.
     #[inline(always)]
-    fn take(self, lanes: Lanes, tickets: Tickets) -> u64 {
-        let count = lanes.mask.count().into();
-        let first = lanes.once(|| tickets.take(count, |attempts| self.pause(attempts)));
-        lanes.actors(first, 8) + u64::from(lanes.below().count())
+    fn take(self, lanes: Lanes, tickets: Tickets, count: u32) -> u64 {
+        let first = lanes.actors(lanes.once(|| tickets.take(count.into())), 8);
+        tickets.await_slots(first, count.into(), |attempts| self.pause(attempts));
+        self.lane.keep_step(Point::Call);
+        first
     }
 
     #[inline(always)]
@@ -207,19 +211,18 @@ fn post(rings: Rings, a: u64, b: u64, c: u64, d: u64) -> u64 {
         Lanes::active(rings.lane, 0),
         Request::unpack([a, b, c, d]).wants_reply,
     );
-    let mask = rings.lane.ballot(lanes.mask, wants_reply);
-    let ticket = rings.take(lanes, tickets);
+    let askers = rings.lane.ballot(lanes.mask, wants_reply);
+    let first = rings.take(lanes, tickets, lanes.mask.count());
+    let ticket_of = |lane: u32| first + u64::from(lanes.mask.below(lane).count());
+    let ticket = ticket_of(rings.lane.lane_id());
     ring.publish_packed(ticket, [a, b, c, d]);
     if !wants_reply {
         return 0;
     }
     // Answers come nearly in order, so the lanes first watch for the last together. Thousands that
-    // each watched their own would choke the bus.
-    let askers = Lanes { mask, ..lanes };
-    if mask.count() > 1 {
-        rings.await_answer(ring, askers.actors(ticket, 8));
-        // Once it is collected, the answer is gone.
-        askers.sync();
+    // each watched their own would choke the bus. It stays until all before it are collected.
+    if askers.count() > 1 {
+        rings.await_answer(ring, ticket_of(askers.highest()));
     }
     let value = rings.await_answer(ring, ticket);
     ring.collect(ticket);
@@ -267,17 +270,16 @@ unsafe fn transfer(
         let (local, mut piece) = (local + done, whole);
         (piece.offset, piece.bytes) = (whole.offset + done, SLOT_BYTES.min(bytes - done));
         done += waves as usize * SLOT_BYTES;
-        let ticket = lanes.actors(lanes.once(|| tickets.take(1, |it| rings.pause(it))), 8);
+        let ticket = rings.take(lanes, tickets, 1);
         // SAFETY: a part of the caller's bytes, and the slot that the ticket owns.
         unsafe {
             if whole.action == Action::Get {
                 piece.wants_reply = true;
-                lanes.once(|| {
+                if lanes.acts() {
                     ring.publish(ticket, piece);
-                    rings.await_answer(ring, ticket);
-                    Memory.fence();
-                    0
-                });
+                }
+                rings.await_answer(ring, ticket);
+                Memory.fence();
                 copy_shared(turn, local, ring.slot(ticket), piece.bytes);
                 lanes.sync();
                 if lanes.acts() {
