@@ -14,7 +14,7 @@ use crate::device::{CONTROL_BYTES, State};
     feature = "guest",
     any(target_arch = "nvptx64", target_arch = "amdgpu")
 ))]
-pub use crate::arch::guest::{Linked, ctx, element, if_mapped, raise, state, team};
+pub use crate::arch::guest::{Linked, ctx, element, group, if_mapped, raise, state, team};
 
 /// What the host writes into every module. All zeros, or a default state, make each operation trap.
 #[derive(Clone, Copy)]

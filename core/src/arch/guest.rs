@@ -8,7 +8,7 @@ use crate::device::State;
 use crate::fault::Fault;
 use crate::guest::Environment;
 use crate::reduction::ElementBytes;
-use crate::{Ctx, Reduction, Scalar, Sym, SymSlice, Team};
+use crate::{Ctx, Group, Reduction, Scalar, Sym, SymSlice, Team};
 
 #[cfg(target_arch = "nvptx64")]
 mod maker {
@@ -141,6 +141,12 @@ pub fn state() -> State {
 #[inline(always)]
 pub fn ctx() -> Ctx<'static> {
     Ctx::new(state(), super::Lane::CALLER)
+}
+
+/// The same for calls by its group.
+#[inline(always)]
+pub fn group<G: Group>() -> Ctx<'static, G> {
+    ctx().with_group()
 }
 
 /// The team with this handle, or zeros.

@@ -15,8 +15,8 @@ use crate::observe::Place;
 use crate::turn::Turn;
 use crate::{Ctx, Group, Team};
 
-/// A chunk for each thread of a usual workgroup. Each further one costs it two more trips to memory.
-const MOST_BYTES_FROM_ALL: usize = 256 * CHUNK;
+/// Two chunks for each thread of a usual workgroup. Each one costs it two trips to memory.
+const MOST_BYTES_FROM_ALL: usize = 2 * 256 * CHUNK;
 
 /// The bytes of chunk `index` in a message of `bytes`.
 #[inline(always)]

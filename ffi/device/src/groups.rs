@@ -1,14 +1,14 @@
-//! What a thread, a wave or a workgroup can call: transfers and collectives, all on bytes. A kernel
+//! What a thread, a wave or a workgroup can call: transfers, all on bytes, and barriers. A kernel
 //! is done with its local buffers on return, so the non-blocking routines are the same.
 
-use rushmem_core::guest::{ctx, element};
-use rushmem_core::{Cells, Reduction, SymSlice};
+use rushmem_core::guest::{ctx, element, state};
+use rushmem_core::{Cells, SymSlice};
 
 use super::queries::{checked, team};
 use crate::arguments::{signal, strides};
 
 #[inline(always)]
-fn symmetric(start: usize, bytes: usize) -> SymSlice<'static, u8> {
+pub(super) fn symmetric(start: usize, bytes: usize) -> SymSlice<'static, u8> {
     ctx().symmetric(start as *const u8, bytes)
 }
 
@@ -20,19 +20,42 @@ unsafe fn local(start: usize, bytes: usize) -> Cells<'static, u8> {
     unsafe { Cells::from_raw_parts(start as *mut u8, bytes) }
 }
 
-/// # Safety
-/// `how` is what the header has for a reduction.
-#[inline(always)]
-unsafe fn reduction(how: u32) -> impl Reduction<u8> {
-    cfg_select! {
-        target_arch = "nvptx64" => rushmem_core::guest::Linked(how),
-        // SAFETY: the caller's promise.
-        _ => unsafe { rushmem_core::AnyReduction::from_bits(how) },
-    }
+/// Exports a strided transfer. It is a call, to spare the kernel's registers, but for a workgroup's
+/// words to a mapped PE: those need few, and the call would save and restore more than it moves.
+macro_rules! strided {
+    ($name:ident $group:ident $is_inlined:literal |$dest:ident, $source:ident, $strides:pat_param, $pe:ident| $body:block) => {
+        export! {[$name _ $group](
+            dest: usize,
+            source: usize,
+            dst: isize,
+            sst: isize,
+            count: usize,
+            size: usize,
+            pe: u32,
+        ) {
+            #[inline(always)]
+            fn work($dest: usize, $source: usize, steps: (isize, isize), count: usize, size: usize, $pe: u32) {
+                let $strides = checked(strides(steps, size, count));
+                $body
+            }
+
+            #[inline(never)]
+            fn apart(dest: usize, source: usize, steps: (isize, isize), count: usize, size: usize, pe: u32) {
+                work(dest, source, steps, count, size, pe)
+            }
+
+            let is_near = $is_inlined && state().maps(pe);
+            match size {
+                4 if is_near => work(dest, source, (dst, sst), count, 4, pe),
+                8 if is_near => work(dest, source, (dst, sst), count, 8, pe),
+                _ => apart(dest, source, (dst, sst), count, size, pe),
+            }
+        }}
+    };
 }
 
 macro_rules! for_groups {
-    ($($group:ident)*) => {$(export! {
+    ($($group:ident $is_workgroup:literal),*) => {$(export! {
         [put _ $group](dest: usize, source: usize, count: usize, size: usize, pe: u32) {
             let bytes = count.saturating_mul(size);
             // SAFETY: the caller's buffer.
@@ -81,117 +104,18 @@ macro_rules! for_groups {
             ctx().$group().sync(team(handle));
         }
     }
-    export_apart! {
-        [iput _ $group](
-            dest: usize,
-            source: usize,
-            dst: isize,
-            sst: isize,
-            count: usize,
-            size: usize,
-            pe: u32,
-        ) {
-            let (strides, to, from) = checked(strides((dst, sst), size, count));
-            // SAFETY: the caller's buffer.
-            let source = unsafe { local(source, from) };
-            ctx().$group().put_strided(
-                symmetric(dest, to),
-                source,
-                strides,
-                pe,
-            );
-        }
 
-        [iget _ $group](
-            dest: usize,
-            source: usize,
-            dst: isize,
-            sst: isize,
-            count: usize,
-            size: usize,
-            pe: u32,
-        ) {
-            let (strides, to, from) = checked(strides((dst, sst), size, count));
-            // SAFETY: the caller's buffer.
-            let dest = unsafe { local(dest, to) };
-            ctx().$group().get_strided(
-                dest,
-                symmetric(source, from),
-                strides,
-                pe,
-            );
-        }
+    strided!(iput $group $is_workgroup |dest, source, (strides, to, from), pe| {
+        // SAFETY: the caller's buffer.
+        let source = unsafe { local(source, from) };
+        ctx().$group().put_strided(symmetric(dest, to), source, strides, pe);
+    });
 
-        [broadcast _ $group](
-            handle: u32,
-            dest: usize,
-            source: usize,
-            count: usize,
-            size: usize,
-            root: u32,
-        ) {
-            let bytes = count.saturating_mul(size);
-            ctx().$group().broadcast(
-                team(handle),
-                symmetric(dest, bytes),
-                symmetric(source, bytes),
-                root,
-            );
-        }
-
-        [fcollect _ $group](handle: u32, dest: usize, source: usize, count: usize, size: usize) {
-            let (team, each) = (team(handle), count.saturating_mul(size));
-            let all = each.saturating_mul(team.n_pes() as usize);
-            ctx()
-                .$group()
-                .fcollect(team, symmetric(dest, all), symmetric(source, each));
-        }
-
-        [alltoall _ $group](handle: u32, dest: usize, source: usize, count: usize, size: usize) {
-            let team = team(handle);
-            let all = count
-                .saturating_mul(size)
-                .saturating_mul(team.n_pes() as usize);
-            ctx()
-                .$group()
-                .alltoall(team, symmetric(dest, all), symmetric(source, all));
-        }
-
-        [reduce _ $group](
-            how: u32,
-            handle: u32,
-            dest: usize,
-            source: usize,
-            count: usize,
-            size: usize,
-        ) {
-            // SAFETY: the header passes it.
-            let (op, bytes) = (unsafe { reduction(how) }, count.saturating_mul(size));
-            ctx().$group().reduce(
-                team(handle),
-                op,
-                symmetric(dest, bytes),
-                symmetric(source, bytes),
-            );
-        }
-
-        [reducescatter _ $group](
-            how: u32,
-            handle: u32,
-            dest: usize,
-            source: usize,
-            count: usize,
-            size: usize,
-        ) {
-            // SAFETY: the header passes it.
-            let op = unsafe { reduction(how) };
-            let (team, each) = (team(handle), count.saturating_mul(size));
-            let all = each.saturating_mul(team.n_pes() as usize);
-            ctx()
-                .$group()
-                .reduce_scatter(team, op, symmetric(dest, each), symmetric(source, all));
-        }
-    })*};
+    strided!(iget $group $is_workgroup |dest, source, (strides, to, from), pe| {
+        // SAFETY: the caller's buffer.
+        let dest = unsafe { local(dest, to) };
+        ctx().$group().get_strided(dest, symmetric(source, from), strides, pe);
+    });)*};
 }
 
-for_groups!(thread wave workgroup);
+for_groups!(thread false, wave false, workgroup true);

@@ -22,18 +22,7 @@ mod on_gpu {
         )*};
     }
 
-    /// The same for a function that needs many registers. It stays apart, where they are limited:
-    /// nothing limits those of the program's kernel, and above 64 a large block does not launch.
-    macro_rules! export_apart {
-        ($([$($name:tt)*]($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
-            export! {$([$($name)*]($($parameter: $type),*) {
-                #[inline(never)]
-                fn apart($($parameter: $type),*) $body
-                apart($($parameter),*)
-            })*}
-        };
-    }
-
+    mod collectives;
     mod elements;
     mod groups;
     mod queries;

@@ -49,6 +49,13 @@ static void *rushmem_find_anchor() {
 #define RUSHMEM_APART(registers) __noinline__
 #endif
 
+/* For earlier cards an inlined copy can take a kernel past 64 registers. */
+#if __CUDA_ARCH__ >= 900
+#define RUSHMEM_INLINE_FROM_HOPPER __forceinline__
+#else
+#define RUSHMEM_INLINE_FROM_HOPPER RUSHMEM_APART(RUSHMEM_REGISTERS)
+#endif
+
 #define RUSHMEM_READ(bits, offset) *(const uint##bits##_t *)((const char *)&rushmem_environment + offset)
 
 typedef rushmem_words<2> (*rushmem_combiner)(rushmem_words<2>, rushmem_words<2>);

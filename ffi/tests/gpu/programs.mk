@@ -27,6 +27,6 @@ $(OUT)/add100.cubin: $(TESTS)/adder.cu $(RUSHMEM_HEADERS)
 	$(NVCC) $(STRICT) -DAMOUNT=100 -cubin "-I$(RUSHMEM)/include" $< -o $@
 
 $(OUT)/registers.txt: $(TESTS)/registers.cu $(RUSHMEM_HEADERS)
-	$(NVCC) $(STRICT) -rdc=true -c -Xptxas -v "-I$(RUSHMEM)/include" $< -o /dev/null 2>$@.new
+	$(NVCC) $(STRICT) -gencode arch=compute_80,code=sm_80 -rdc=true -c -Xptxas -v "-I$(RUSHMEM)/include" $< -o /dev/null 2>$@.new
 	awk '/entry function/ { name = $$7 } $$4 == "Used" { n++; if ($$5 > 64) { print name, $$0; bad = 1 } } END { exit bad || n < 8 }' $@.new
 	mv $@.new $@

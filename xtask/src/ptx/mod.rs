@@ -37,10 +37,11 @@ pub(crate) fn to_cuda(ptx: &str) -> Result<String> {
             true => format!("class Lazy_, rushmem_combiner {COMBINE}"),
             false => "class Lazy_".to_owned(),
         };
-        let placement = match () {
-            () if function.is_exported => "__forceinline__",
-            () if moving.contains(function.name) => "RUSHMEM_APART(RUSHMEM_REGISTERS)",
-            () => "RUSHMEM_APART(32)",
+        let placement = match (function.is_exported, moving.contains(function.name)) {
+            (true, true) => "RUSHMEM_INLINE_FROM_HOPPER",
+            (true, false) => "__forceinline__",
+            (false, true) => "RUSHMEM_APART(RUSHMEM_REGISTERS)",
+            (false, false) => "RUSHMEM_APART(32)",
         };
         let head = format!(
             "template <{parameter}> RUSHMEM_LINKAGE __device__ {placement} {}",
