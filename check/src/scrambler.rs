@@ -249,9 +249,7 @@ fn within_limit(bytes: usize, limit: usize) -> Done {
 // SAFETY: every held operation is delivered by the quiet that completes it.
 unsafe impl<T: Transport> Transport for Scrambler<T> {
     fn limits(&self) -> Limits {
-        Limits {
-            max_transfer: self.max_transfer,
-        }
+        Limits::new(self.max_transfer)
     }
 
     unsafe fn put(

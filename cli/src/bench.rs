@@ -42,7 +42,7 @@ pub(crate) fn main(args: &Args) -> Result<ExitCode> {
     let config = args.job.config()?;
     if !rushmem::launched() {
         // One message from here is better than one from each PE.
-        config.check()?;
+        config.resolve()?;
         return Ok(args
             .job
             .launch(Launcher::this_program(args.job.pes())?)?

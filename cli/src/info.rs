@@ -33,7 +33,7 @@ pub(crate) fn main() -> Result<ExitCode> {
     for (name, found) in rushmem::describe_start_up() {
         writeln!(out, "  {name:9} {found}")?;
     }
-    let (device, transport) = config.check()?;
+    let (device, transport) = config.resolve()?;
     writeln!(
         out,
         "\nA job would use device {device} and transport {transport}."

@@ -2,7 +2,6 @@
 
 mod run;
 
-use std::env;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -21,7 +20,7 @@ fn main() -> ExitCode {
     let Cli { run } = run::parse();
     let mut launcher = run.launcher();
     // Looking for GPUs to share would take far longer than the rest of the start.
-    if env::var_os(Setting::DEVICE.name).is_none_or(|device| device.is_empty()) {
+    if Setting::DEVICE.given().is_none() {
         launcher = launcher.setting(Setting::DEVICE, DeviceKind::Host);
     }
     run.launch(launcher).unwrap_or_else(|error| {

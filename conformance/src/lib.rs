@@ -67,7 +67,7 @@ pub fn main(configure: impl FnOnce(Config) -> Config) -> ExitCode {
 /// launcher started, it joins that job instead, and then stops at the first case that ends the job.
 pub fn run(args: &Args, configure: impl FnOnce(Config) -> Config) -> Result<ExitCode, Error> {
     let config = configure(args.job.config()?);
-    let mut cases = cases::all(config.check()?.0, args.quick);
+    let mut cases = cases::all(config.resolve()?.0, args.quick);
     let filter = args
         .filter
         .as_deref()

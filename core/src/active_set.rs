@@ -28,6 +28,7 @@ impl ActiveSet<'_> {
 impl Ctx<'_> {
     /// Makes a team of `set`, and says whether `vote` holds on every member. All members call it,
     /// and no other PE: that one gets [`TeamError::InvalidRange`].
+    #[doc(hidden)]
     #[inline]
     #[track_caller]
     pub fn join_active_set(&self, set: ActiveSet, vote: bool) -> Result<(Team, bool), TeamError> {

@@ -7,7 +7,8 @@ use core::sync::atomic::Ordering;
 use crate::transport::ContextId;
 use crate::{Ctx, Group, KernelArg};
 
-/// Promises about how a context will be used, which a transport may exploit.
+/// Promises about how a context will be used, as OpenSHMEM has them. They are checked, and change
+/// nothing else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, KernelArg)]
 #[repr(transparent)]
 pub struct CtxOptions(u32);
@@ -27,6 +28,7 @@ bitflags::bitflags! {
 
 /// Why a context was not created.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CtxError {
     /// The options hold bits that are not defined.
     UnknownOption,
@@ -76,12 +78,14 @@ impl<'a, G: Group> Ctx<'a, G> {
     }
 
     /// What tells this context from others, for a handle that is only a number.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn id(&self) -> ContextId {
         self.id
     }
 
     /// The context whose [`id`](Self::id) this is, on the same team.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn with_id(&self, id: ContextId) -> Self {
         let mut other = *self;

@@ -243,6 +243,7 @@ pub struct StreamId(pub usize);
 
 /// The threads of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Shape {
     /// Workgroups in the grid.
     pub workgroups: u32,

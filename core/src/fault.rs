@@ -13,6 +13,7 @@ use crate::long_wait::LongWaits;
 /// What went wrong. The doc of each variant lists the [`Fault::values`] that go with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
+#[non_exhaustive]
 pub enum Cause {
     /// The kernel panicked.
     Panic,

@@ -203,9 +203,6 @@ impl<G: Group> Ctx<'_, G> {
         }
     }
 
-    /// Whether each thread is a group of its own.
-    pub(crate) const IS_ONE_THREAD: bool = matches!(G::SCOPE, Scope::Thread);
-
     /// Whether the group can have threads of several workgroups.
     pub(crate) const SPANS_WORKGROUPS: bool = matches!(G::SCOPE, Scope::Grid);
 
@@ -255,21 +252,21 @@ impl Ctx<'_, Workgroup> {
     /// Like [`sync_threads`](Self::sync_threads), and returns how many threads passed `true`.
     #[inline(always)]
     #[track_caller]
-    pub fn sync_count(&self, predicate: bool) -> usize {
+    pub fn sync_threads_count(&self, predicate: bool) -> usize {
         self.lane.count_workgroup(predicate) as usize
     }
 
     /// Like [`sync_threads`](Self::sync_threads), and returns whether all threads passed `true`.
     #[inline(always)]
     #[track_caller]
-    pub fn sync_all(&self, predicate: bool) -> bool {
-        self.sync_count(!predicate) == 0
+    pub fn sync_threads_and(&self, predicate: bool) -> bool {
+        self.sync_threads_count(!predicate) == 0
     }
 
     /// Like [`sync_threads`](Self::sync_threads), and returns whether any thread passed `true`.
     #[inline(always)]
     #[track_caller]
-    pub fn sync_any(&self, predicate: bool) -> bool {
-        self.sync_count(predicate) != 0
+    pub fn sync_threads_or(&self, predicate: bool) -> bool {
+        self.sync_threads_count(predicate) != 0
     }
 }

@@ -44,6 +44,7 @@ mod combine;
 mod context;
 mod control;
 mod copy;
+#[doc(hidden)]
 pub mod cpu;
 mod ctx;
 pub mod device;
@@ -80,6 +81,7 @@ mod turn;
 mod wait;
 mod watch;
 
+#[doc(hidden)]
 pub use active_set::ActiveSet;
 pub use bytemuck::{Pod, Zeroable};
 pub use call::{Call, KernelArg};
@@ -112,7 +114,8 @@ pub use watch::{ByIndex, Watch};
 /// The first parameter is the calling thread's [`Ctx`]; the others are [`KernelArg`]s.
 ///
 /// On the host the function loses its first parameter and returns a [`Call`], ready to launch. On
-/// a GPU it becomes an entry point of the same name, so names must be unique within a crate.
+/// a GPU it becomes an entry point of the same name, so names must be unique within a crate. That
+/// crate depends on `rushmem-core`, even if it takes this macro from `rushmem`.
 pub use rushmem_macros::kernel;
 
 /// The type needs `#[repr(C)]` or an integer `repr`, and its fields must be [`KernelArg`]s.

@@ -12,6 +12,7 @@ use crate::{Ctx, Group, Or, Team};
 
 /// Why a team was not made. Every PE of the parent gets the same answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TeamError {
     /// The team would be empty, hold a PE twice, or reach outside its parent.
     InvalidRange,

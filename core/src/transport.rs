@@ -160,12 +160,18 @@ unsafe impl<P: Deref<Target = dyn Transport> + Send + Sync> Transport for P {
 
 /// What a transport can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Limits {
     /// The most bytes in one put or get: at least 8.
     pub max_transfer: usize,
 }
 
 impl Limits {
+    /// With no limit but [`max_transfer`](Self::max_transfer).
+    pub const fn new(max_transfer: usize) -> Self {
+        Self { max_transfer }
+    }
+
     /// The pieces of a transfer that fit: the target, the distance from the start, and the size.
     #[inline]
     pub fn fragments(

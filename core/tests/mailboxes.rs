@@ -20,7 +20,7 @@ struct Unused;
 // SAFETY: it touches nothing.
 unsafe impl Transport for Unused {
     fn limits(&self) -> Limits {
-        Limits { max_transfer: 8 }
+        Limits::new(8)
     }
     unsafe fn put(&self, _: Target, _: *const u8, _: usize, _: Completion) -> Done {
         unreachable!()

@@ -65,7 +65,7 @@ impl Counting<'_> {
 // SAFETY: every operation is done on return, within a heap.
 unsafe impl Transport for Counting<'_> {
     fn limits(&self) -> Limits {
-        Limits { max_transfer: PAGE }
+        Limits::new(PAGE)
     }
     unsafe fn put(&self, target: Target, source: *const u8, bytes: usize, _: Completion) -> Done {
         // SAFETY: the core's promise.

@@ -20,7 +20,7 @@ pub struct JobArgs {
     #[arg(long, help = Setting::SIM_WAVE.help)]
     #[arg(value_parser = PossibleValuesParser::new(["32", "64"]).try_map(|s| s.parse::<u32>()))]
     wave: Option<u32>,
-    #[arg(long, value_name = "N", help = Setting::SIM_SEED.help)]
+    #[arg(long, value_name = "N", help = Setting::SEED.help)]
     seed: Option<u64>,
     /// A simulated lane that spins holds up the rest of its wave, as on AMD GPUs
     #[arg(long, alias = "lockstep")]
@@ -37,6 +37,7 @@ enum Binding {
 }
 
 /// Prints a line about a failure in one write, so that the lines of several PEs do not mix.
+#[doc(hidden)]
 pub fn complain(reason: &str) {
     crate::fatal::say(reason);
 }
@@ -69,7 +70,7 @@ impl JobArgs {
                 self.transport.map(|value| value.to_string()),
             ),
             (Setting::SIM_WAVE, self.wave.map(|value| value.to_string())),
-            (Setting::SIM_SEED, self.seed.map(|value| value.to_string())),
+            (Setting::SEED, self.seed.map(|value| value.to_string())),
             (Setting::CHECK, self.check.then(|| "1".into())),
             (Setting::SIM_LOCK_STEP, self.lock_step.then(|| "1".into())),
         ];

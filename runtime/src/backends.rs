@@ -55,7 +55,9 @@ pub(crate) fn unavailable(name: impl Display, reason: impl Display) -> Error {
 pub(crate) fn not_built(name: impl Display) -> Error {
     unavailable(
         &name,
-        format_args!("this program was built without it; build with `--features {name}`"),
+        format_args!(
+            "this program was built without it; build with `--features {name}`, or with `rushmem/{name}` in a crate of your own"
+        ),
     )
 }
 
@@ -155,7 +157,7 @@ impl DeviceKind {
                 } else {
                     WaveSize::Lanes32
                 };
-                let sim = Sim::new(wave_size, config.sim_seed, config.sim_lock_step);
+                let sim = Sim::new(wave_size, config.seed, config.sim_lock_step);
                 let report = config.check.then_some(crate::observation::report as _);
                 on_host(Arc::new(sim.checking_barriers(report)))
             }

@@ -9,7 +9,7 @@ use rushmem_core::transport::Transport;
 use rushmem_ipc::Statics;
 use rushmem_net::Operations;
 
-use crate::settings::{parse_switch, parse_timeout};
+use crate::settings::{parse_port, parse_switch, parse_timeout};
 use crate::site::Connect;
 use crate::transports::Choice;
 use crate::{ConnectError, DeviceKind, Error, Job, Setting, Site, TransportKind, parse_size};
@@ -24,12 +24,13 @@ pub struct Config {
     pub(crate) statics: Option<&'static Statics>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) interface: Option<String>,
+    pub(crate) meeting_port: Option<u16>,
     pub(crate) operations: Operations,
     #[cfg_attr(not(feature = "sim"), allow(dead_code, reason = "no simulator"))]
     pub(crate) sim_wave: u32,
     #[cfg_attr(not(feature = "sim"), allow(dead_code, reason = "no simulator"))]
     pub(crate) sim_lock_step: bool,
-    pub(crate) sim_seed: u64,
+    pub(crate) seed: u64,
     pub(crate) sim_staging: bool,
     pub(crate) has_guests: bool,
     /// The ordinal that the program has chosen.
@@ -68,11 +69,12 @@ impl Config {
             long_wait: Setting::LONG_WAIT.read(overrides, parse_timeout)?,
             long_wait_is_fatal: Setting::LONG_WAIT_FATAL.read(overrides, parse_switch)?,
             check: Setting::CHECK.read(overrides, parse_switch)?,
-            trace: Setting::TRACE.path()?,
+            trace: Setting::TRACE.path(overrides)?,
             timeout: Setting::TIMEOUT.read(overrides, parse_timeout)?,
             interface: Setting::INTERFACE.read(overrides, |name| {
                 Ok::<_, Infallible>((!name.eq_ignore_ascii_case("auto")).then(|| name.to_owned()))
             })?,
+            meeting_port: Setting::MEETING_PORT.read(overrides, parse_port)?,
             initial_heap: Setting::SYMMETRIC_SIZE.read(overrides, parse_size)?,
             sim_wave: Setting::SIM_WAVE.read(overrides, |text| {
                 text.parse()
@@ -80,13 +82,13 @@ impl Config {
                     .filter(|lanes| [32, 64].contains(lanes))
                     .ok_or("expected 32 or 64")
             })?,
-            sim_seed: Setting::SIM_SEED.read(overrides, str::parse)?,
+            seed: Setting::SEED.read(overrides, str::parse)?,
         })
     }
 
     /// The device and transport that a job on one machine would use, if they can start. It joins no
     /// job.
-    pub fn check(&self) -> Result<(DeviceKind, String), Error> {
+    pub fn resolve(&self) -> Result<(DeviceKind, String), Error> {
         let (device, choice) = (self.chosen_device()?, Choice::new(self, true)?);
         // Under a launcher the job may have other machines, and finds out for itself.
         if let Choice::Network {
@@ -134,9 +136,10 @@ impl Config {
         self
     }
 
-    /// The seed of the simulator's schedule.
+    /// The setting's value, for the conformance suite.
+    #[doc(hidden)]
     pub fn seed(&self) -> u64 {
-        self.sim_seed
+        self.seed
     }
 
     /// Sets up this much heap at the start, whatever the environment says.

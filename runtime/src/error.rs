@@ -76,6 +76,7 @@ pub enum Error {
 
 impl Error {
     /// Turns the operating system's refusal to do `what` into an error.
+    #[doc(hidden)]
     pub fn system(what: impl fmt::Display) -> impl FnOnce(io::Error) -> Self {
         move |reason| Self::System {
             what: what.to_string(),

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::process::lock;
-use crate::{Job, fatal, stdio};
+use crate::{Job, stdio};
 
 /// How long a PE tries to flush its streams.
 pub(crate) const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ pub fn exit_all(status: i32) -> ! {
     crate::observation::wind_up();
     // All that a process can pass on.
     let status = status as u8;
-    fatal::LINK
+    crate::process::LINK
         .get()
         .inspect(|link| link.ask_for_global_exit(status));
     follow(status)

@@ -9,7 +9,7 @@ use rushmem_core::proxy::stand_in::ORDERS_OFFSET;
 use crate::job::Shared;
 use crate::process::{self, lock};
 use crate::relay::Courier;
-use crate::{Config, Error, Job, fatal, job};
+use crate::{Config, Error, Job, job};
 
 /// Where a PE is in its job.
 #[derive(Clone, Copy, Debug)]
@@ -85,7 +85,10 @@ impl Job {
     pub fn environment(&self) -> Result<Environment, Error> {
         let (wiring, mut state) = (&self.0.wiring, self.0.state());
         state.proxy = wiring.proxy.as_ref().map_or(0, |proxy| proxy.address(0));
-        Ok(Environment::new(state, fatal::guest_record(&self.0.open)?))
+        Ok(Environment::new(
+            state,
+            crate::watcher::guest_record(&self.0.open)?,
+        ))
     }
 
     /// Runs `queue`, which queues a kernel that may fill the device, once the courier has its place.

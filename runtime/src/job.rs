@@ -21,7 +21,7 @@ use crate::rendezvous::Rendezvous;
 use crate::stream::Streams;
 use crate::transports::{Choice, is_one_machine};
 use crate::wiring::Wiring;
-use crate::{Config, DeviceKind, Error, fatal, long_wait};
+use crate::{Config, DeviceKind, Error, long_wait};
 
 /// The job, and its handles that are not finalized. A job that failed stays here until the process
 /// ends, because taking it down could wait for good on a kernel that waits for a peer.
@@ -100,7 +100,7 @@ impl Job {
         shared.introduce();
         long_wait::start(config, &shared);
         shared.together(Kind::Gather, || link.set_active(true))?;
-        fatal::watch(Some(&shared.open.device));
+        crate::watcher::watch(Some(&shared.open.device));
         *current = Some((shared.clone(), 1));
         Ok(Self(shared))
     }
@@ -120,7 +120,7 @@ impl Job {
             *handles == 0
         });
         if current.is_none() {
-            fatal::watch(None);
+            crate::watcher::watch(None);
             observation::probe().inspect(|probe| probe.set_regions(Vec::new()));
             self.0.wiring.stop(self.0.link)?;
             self.0.link.set_active(false)?;

@@ -51,6 +51,7 @@ mod stdio;
 mod stream;
 mod transports;
 mod unique_id;
+mod watcher;
 mod wiring;
 
 #[cfg(feature = "clap")]
@@ -76,4 +77,4 @@ pub use stream::{Graph, Stream};
 pub use transports::TransportKind;
 pub use unique_id::UniqueId;
 #[doc(hidden)]
-pub use {global_exit::exit_all, guests::Place};
+pub use {global_exit::exit_all, guests::Place, rushmem_ipc::constant_ranges};

@@ -106,7 +106,10 @@ fn look_for_leavers(what: impl Fn() -> String) {
     }
     *last = Some(Instant::now());
     drop(last);
-    if let Some(Err(reason)) = fatal::LINK.get().map(|link| link.require_all_running()) {
+    if let Some(Err(reason)) = crate::process::LINK
+        .get()
+        .map(|link| link.require_all_running())
+    {
         fatal::abort(&format_args!("{reason}, while this PE waits in {}", what()));
     }
 }

@@ -120,7 +120,7 @@ pub(crate) fn start(config: &Config, link: &'static Link) -> Result<(), Error> {
         foreign_call,
         fail: report,
     };
-    let check = log.map(|log| (log, config.sim_seed));
+    let check = log.map(|log| (log, config.seed));
     let probe = Probe::new(link.my_pe(), surroundings, check, trace.transpose()?);
     PROBE.get_or_init(|| (probe, process::id()));
     set_observer(|place, event| _ = self::probe().inspect(|probe| probe.hear(place, event)));
@@ -141,7 +141,7 @@ fn open_log(config: &Config, link: &'static Link) -> Result<Log, Error> {
     // SAFETY: new heaps, which are never unmapped.
     let log = unsafe { Log::new(window.base, window.stride, me) };
     let reader = (me == 0).then(|| {
-        let seed = config.sim_seed;
+        let seed = config.seed;
         fatal::say(format_args!("checking, with seed {seed} for the delays"));
         let thread = thread::Builder::new().name("rushmem check".to_owned());
         thread.spawn(move || report(&Checker::run(log, pes, patience)))

@@ -1,14 +1,13 @@
 //! What a PE has once, however often it starts and finalizes the library.
 
-use std::num::NonZeroU16;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rushmem_bootstrap::{Method, Options, pmix_version};
 use rushmem_ipc::{Link, Meeting};
 
-use crate::{Config, Error, Setting, UniqueId, fatal, stdio};
+use crate::{Config, Error, UniqueId, fatal, stdio, watcher};
 
-static LINK: OnceLock<Link> = OnceLock::new();
+pub(crate) static LINK: OnceLock<Link> = OnceLock::new();
 
 /// The arguments of [`join`].
 static JOINED: Mutex<Option<(UniqueId, u32, u32)>> = Mutex::new(None);
@@ -38,6 +37,7 @@ pub fn join(id: &UniqueId, pe: u32, pes: u32) -> Result<(), Error> {
 }
 
 /// Says how a job would start here and whether PMIx could be used, as a name and a line each.
+#[doc(hidden)]
 pub fn describe_start_up() -> [(&'static str, String); 2] {
     let method = match *lock(&JOINED) {
         Some(_) => "a unique id".to_owned(),
@@ -55,7 +55,7 @@ pub(crate) fn link(config: &Config) -> Result<&'static Link, Error> {
     let options = Options {
         timeout: config.timeout,
         interface: config.interface.clone(),
-        meeting_port: Setting::MEETING_PORT.read(&[], parse_port)?,
+        meeting_port: config.meeting_port,
     };
     if launched() {
         stdio::write_lines_promptly();
@@ -66,14 +66,9 @@ pub(crate) fn link(config: &Config) -> Result<&'static Link, Error> {
         None => Method::detect().connect(&options)?,
     };
     let link = LINK.get_or_init(|| link);
-    fatal::install(link)?;
+    fatal::install(link);
+    watcher::start(link)?;
     Ok(link)
-}
-
-fn parse_port(text: &str) -> Result<Option<u16>, &'static str> {
-    let port = (!text.eq_ignore_ascii_case("auto")).then(|| text.parse().map(NonZeroU16::get));
-    port.transpose()
-        .map_err(|_| "expected auto or a port from 1 to 65535")
 }
 
 /// Locks `mutex` even after a panic in another thread, such as a simulated kernel's.

@@ -1,16 +1,17 @@
 //! The environment variables that users can set.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
+use std::num::NonZeroU16;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Error;
 
-/// An environment variable. Case and surrounding spaces in its value do not matter, and an empty
-/// value counts as none.
+/// An environment variable. Surrounding spaces in its value do not matter, nor does case except in
+/// a name, and an empty value counts as none.
 #[derive(Clone, Copy, Debug)]
 pub struct Setting {
     /// The variable's name.
@@ -45,18 +46,32 @@ settings! {
     CHECK: "RUSHMEM_CHECK" = "0", "With 1, races, mismatched collectives and deadlocks are reported and end the job";
     TRACE: "RUSHMEM_TRACE" = "", "A file for a timeline of all operations, which Perfetto opens";
     SIM_WAVE: "RUSHMEM_SIM_WAVE" = "32", "The simulator's wave size: 32 or 64";
-    SIM_SEED: "RUSHMEM_SIM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds the checker's delays and the conformance suite";
+    SEED: "RUSHMEM_SEED" = "0", "The simulator's schedule: 0 is in order, and other seeds shuffle and split waves. It also seeds the checker's delays and the conformance suite";
     SIM_LOCK_STEP: "RUSHMEM_SIM_LOCK_STEP" = "0", "With 1, a simulated lane that spins holds up the rest of its wave, as on AMD GPUs";
     SIM_STAGING: "RUSHMEM_SIM_STAGING" = "0", "With 1, the network reaches the simulator's heap only through a kernel, as it does a GPU's";
     SYMMETRIC_SIZE: "SHMEM_SYMMETRIC_SIZE" = "0", "Heap to set up at the start, such as 512m or 1.5G; it grows on demand from there";
 }
 
 impl Setting {
+    /// Its value in the environment without surrounding spaces, if it has one.
+    #[doc(hidden)]
+    pub fn given(self) -> Option<String> {
+        let value = self.value(&[]).to_string_lossy().trim().to_owned();
+        Some(value).filter(|text| !text.is_empty())
+    }
+
+    fn value(self, overrides: &[(Setting, String)]) -> OsString {
+        match overrides.iter().rfind(|(it, _)| it.name == self.name) {
+            Some((_, value)) => value.into(),
+            None => env::var_os(self.name).unwrap_or_default(),
+        }
+    }
+
     /// A file's name need not be text, and its case matters.
-    pub(crate) fn path(self) -> Result<Option<PathBuf>, Error> {
-        let value = env::var_os(self.name).unwrap_or_default();
+    pub(crate) fn path(self, overrides: &[(Setting, String)]) -> Result<Option<PathBuf>, Error> {
+        let value = self.value(overrides);
         let name = OsStr::from_bytes(value.as_bytes().trim_ascii());
-        self.read(&[], |text| match parse_switch(text) {
+        self.read(overrides, |text| match parse_switch(text) {
             Ok(true) => Err("expected the name of a file"),
             Ok(false) => Ok(None),
             Err(_) => Ok((!name.is_empty()).then(|| name.into())),
@@ -68,16 +83,7 @@ impl Setting {
         overrides: &[(Setting, String)],
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Result<T, Error> {
-        let value = match overrides
-            .iter()
-            .rfind(|(setting, _)| setting.name == self.name)
-        {
-            Some((_, value)) => value.clone(),
-            None => env::var_os(self.name)
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
-        };
+        let value = self.value(overrides).to_string_lossy().into_owned();
         let text = Some(value.trim())
             .filter(|text| !text.is_empty())
             .unwrap_or(self.default);
@@ -95,6 +101,12 @@ pub(crate) fn parse_switch(text: &str) -> Result<bool, &'static str> {
         "1" | "yes" | "on" | "true" => Ok(true),
         _ => Err("expected 0 or 1"),
     }
+}
+
+pub(crate) fn parse_port(text: &str) -> Result<Option<u16>, &'static str> {
+    let port = (!text.eq_ignore_ascii_case("auto")).then(|| text.parse().map(NonZeroU16::get));
+    port.transpose()
+        .map_err(|_| "expected auto or a port from 1 to 65535")
 }
 
 /// Reads a number of seconds, where 0 means no limit.
@@ -134,7 +146,18 @@ pub fn parse_size(text: &str) -> Result<usize, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::parse_size;
+    use super::{Setting, parse_size};
+    use crate::Config;
+
+    #[test]
+    fn a_file_and_a_port_can_be_overridden() {
+        let given = [(Setting::TRACE, " T.json"), (Setting::MEETING_PORT, "7")];
+        let config = Config::from_env_with(&given.map(|(it, value)| (it, value.into()))).unwrap();
+        assert_eq!(
+            (config.trace, config.meeting_port),
+            (Some("T.json".into()), Some(7))
+        );
+    }
 
     #[test]
     fn sizes_as_people_type_them() {

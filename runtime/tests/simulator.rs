@@ -10,7 +10,7 @@ use rushmem::{
 };
 
 fn simulate<T: Send + 'static>(seed: u64, test: fn(&Job) -> Result<T, Error>) -> T {
-    simulate_with((Setting::SIM_SEED, seed.to_string()), test)
+    simulate_with((Setting::SEED, seed.to_string()), test)
 }
 
 fn in_lock_step<T: Send + 'static>(test: fn(&Job) -> Result<T, Error>) -> T {

@@ -86,7 +86,7 @@ fn a_stale_module_is_refused_on_a_gpu_and_without_one_the_driver_is_named() {
         .unwrap()
         .device(rushmem::DeviceKind::Cuda);
     let ended = scenario("stale-module", &[("RUSHMEM_DEVICE", "cuda")]);
-    match config.check() {
+    match config.resolve() {
         Ok(_) => ended.assert(1, &["the module was built for other kernel parameters"]),
         Err(_) => ended.assert(
             1,
@@ -139,7 +139,7 @@ fn settings_are_read_as_people_type_them() {
         ("RUSHMEM_DEVICE", "gpu"),
         ("RUSHMEM_TRANSPORT", "tcp"),
         ("RUSHMEM_SIM_WAVE", "48"),
-        ("RUSHMEM_SIM_SEED", "x"),
+        ("RUSHMEM_SEED", "x"),
         ("RUSHMEM_SIM_LOCK_STEP", "amd"),
         ("SHMEM_SYMMETRIC_SIZE", "abc"),
         ("SHMEM_SYMMETRIC_SIZE", "-1"),

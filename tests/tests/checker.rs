@@ -26,7 +26,7 @@ fn place_of(text: &str) -> String {
 fn is_caught(name: &str, phrases: &[&str]) {
     let name = name.replace('_', "-");
     play(&[&name], "RUSHMEM_CHECK=1").assert(1, &[&["rushmem: check: "], phrases].concat());
-    let mended = play(&[&name, "mended"], "RUSHMEM_CHECK=1,RUSHMEM_SIM_SEED=5");
+    let mended = play(&[&name, "mended"], "RUSHMEM_CHECK=1,RUSHMEM_SEED=5");
     mended.assert(0, &[]);
     assert_eq!(
         mended.errors,

@@ -30,6 +30,6 @@ pub use link::Link;
 pub use meeting::{Meeting, Role};
 pub use memfd::HostMemory;
 pub use room::News;
-pub use statics::{Segment, Statics};
+pub use statics::{Segment, Statics, constant_ranges};
 pub use ticket::{Invitation, Ticket};
 pub use transport::Ipc;

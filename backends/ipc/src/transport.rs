@@ -30,9 +30,7 @@ impl Ipc {
 // SAFETY: every operation is done on return, and the `Arc` keeps the window mapped.
 unsafe impl Transport for Ipc {
     fn limits(&self) -> Limits {
-        Limits {
-            max_transfer: usize::MAX,
-        }
+        Limits::new(usize::MAX)
     }
 
     fn window(&self) -> Option<Window> {

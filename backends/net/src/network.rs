@@ -127,9 +127,7 @@ impl Drop for Network {
 // SAFETY: a buffer is copied at once, or lent until a ticket that its completion waits for.
 unsafe impl Transport for Network {
     fn limits(&self) -> Limits {
-        Limits {
-            max_transfer: usize::MAX,
-        }
+        Limits::new(usize::MAX)
     }
 
     unsafe fn put(

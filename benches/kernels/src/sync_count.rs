@@ -15,7 +15,7 @@ pub type Counts = [u32; 8];
 #[kernel]
 pub fn sync_count(shmem: Ctx, counts: SymSlice<Counts>, rounds: Rounds, clocks: Clocks) {
     let (workgroup, thread) = (shmem.workgroup(), shmem.thread_index());
-    let count = |predicate: isize| workgroup.sync_count(predicate != 0) as u32;
+    let count = |predicate: isize| workgroup.sync_threads_count(predicate != 0) as u32;
     let shared = shmem.workgroup_memory::<u32>();
     if thread < 2 {
         shared.set(thread, 10 * (thread as u32 + 1));
@@ -33,7 +33,10 @@ pub fn sync_count(shmem: Ctx, counts: SymSlice<Counts>, rounds: Rounds, clocks: 
         0,
     ];
     for predicate in [false, thread == 1, true] {
-        let (all, any) = (workgroup.sync_all(predicate), workgroup.sync_any(predicate));
+        let (all, any) = (
+            workgroup.sync_threads_and(predicate),
+            workgroup.sync_threads_or(predicate),
+        );
         told[6] = told[6] << 2 | u32::from(all) << 1 | u32::from(any);
     }
     let mut start = 0;

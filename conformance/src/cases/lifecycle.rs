@@ -57,7 +57,7 @@ pub(super) fn repeated_init(config: &Config) -> Outcome {
 
 /// The last PE is a second late once, and a little late in the other jobs.
 pub(super) fn late_finalize(config: &Config) -> Outcome {
-    let jobs = if config.check()?.0.has_host_heap() {
+    let jobs = if config.resolve()?.0.has_host_heap() {
         100
     } else {
         10

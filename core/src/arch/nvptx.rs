@@ -81,14 +81,14 @@ pub(super) fn sync_wave(mask: LaneMask) {
 
 #[inline(always)]
 pub(super) fn sync_workgroup() {
-    // SAFETY: a barrier touches no memory.
+    // SAFETY: a barrier accesses nothing. Without `nomem`, it holds the compiler back too.
     unsafe { asm!("barrier.sync 0;", options(nostack)) }
 }
 
 #[inline(always)]
 pub(super) fn count_workgroup(predicate: bool) -> u32 {
     let count: u32;
-    // SAFETY: a barrier touches no memory.
+    // SAFETY: a barrier accesses nothing. Without `nomem`, it holds the compiler back too.
     unsafe {
         asm!(
             "{{ .reg .pred vote; setp.ne.u32 vote, {}, 0; barrier.red.popc.u32 {}, 0, vote; }}",

@@ -161,7 +161,7 @@ pub(crate) unsafe fn update(address: usize, amo: Amo) {
 
 #[inline(always)]
 pub(crate) fn fence(strength: Fence) {
-    // SAFETY: a fence touches no memory.
+    // SAFETY: a fence accesses nothing. Without `nomem`, it holds the compiler back too.
     unsafe {
         match strength {
             Fence::AcquireRelease => asm!("fence.acq_rel.sys;", options(nostack)),

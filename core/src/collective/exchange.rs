@@ -115,6 +115,7 @@ impl<G: Group> Ctx<'_, G> {
     }
 
     /// Like [`broadcast`](Self::broadcast), but leaves the root's `dest` as it is.
+    #[doc(hidden)]
     #[inline(always)]
     #[track_caller]
     pub fn broadcast_to_others<T: Pod>(

@@ -114,7 +114,7 @@ pub unsafe fn run(shmem: &Ctx, orders: Orders) {
                 true => courier.ring.peek_packed(next + me as u64),
                 false => None,
             };
-            count = all.sync_count(packed.is_some());
+            count = all.sync_threads_count(packed.is_some());
             if count == 0 {
                 shmem.lane.pause(idle_rounds);
                 idle_rounds = idle_rounds.saturating_add(1);
@@ -124,7 +124,7 @@ pub unsafe fn run(shmem: &Ctx, orders: Orders) {
             let is_plain = |it: Request| {
                 me < count && !(it.fenced || it.wants_reply || it.action == Action::Put)
             };
-            let all_plain = all.sync_all(request.is_none_or(is_plain));
+            let all_plain = all.sync_threads_and(request.is_none_or(is_plain));
             // SAFETY: the caller's promise.
             unsafe {
                 match request {
@@ -140,7 +140,7 @@ pub unsafe fn run(shmem: &Ctx, orders: Orders) {
                 false => {}
             }
         }
-        if all.sync_any(keeps_watch && watch.is_time_to_leave()) {
+        if all.sync_threads_or(keeps_watch && watch.is_time_to_leave()) {
             break;
         }
     }
@@ -195,7 +195,7 @@ impl Courier<'_> {
             let end = self.first_thread_with(!has_one || (me > start && request.fenced));
             let is_due = (start..end).contains(&me);
             let has_data = matches!(request.action, Action::Put | Action::Get);
-            let any_data = all.sync_any(is_due && has_data);
+            let any_data = all.sync_threads_or(is_due && has_data);
             if any_data || Request::unpack(self.requests.get(start)).fenced {
                 Memory.fence();
             }

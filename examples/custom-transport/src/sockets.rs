@@ -75,9 +75,7 @@ fn request(kind: Kind, target: Target, bytes: usize) -> Request {
 // `Completion` asks for, and the server touches only the bytes that a request names.
 unsafe impl Transport for Sockets {
     fn limits(&self) -> Limits {
-        Limits {
-            max_transfer: MAX_TRANSFER,
-        }
+        Limits::new(MAX_TRANSFER)
     }
 
     unsafe fn put(&self, target: Target, source: *const u8, bytes: usize, _: Completion) -> Done {

@@ -144,19 +144,13 @@ fn close() {
 
 /// The settings, where `auto` is the header's device: its kernels run nowhere else.
 fn config(device: &str, heap_size: &'static str) -> Result<Config, Error> {
-    let read = |name| {
-        env::var(name)
-            .unwrap_or_default()
-            .trim()
-            .to_ascii_lowercase()
-    };
-    let is_auto = matches!(&*read(Setting::DEVICE.name), "" | "auto");
+    let is_auto = (Setting::DEVICE.given()).is_none_or(|it| it.eq_ignore_ascii_case("auto"));
     let config = Config::from_env_with(
         is_auto
             .then(|| (Setting::DEVICE, device.to_owned()))
             .as_slice(),
     )?;
-    let value = read(heap_size);
+    let value = env::var(heap_size).unwrap_or_default().trim().to_owned();
     match parse_size(&value) {
         _ if value.is_empty() => Ok(config),
         Ok(bytes) => Ok(config.initial_heap(bytes)),

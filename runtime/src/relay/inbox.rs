@@ -12,9 +12,7 @@ use rushmem_core::transport::{
 use super::Courier;
 use crate::process::lock;
 
-const PIECES: Limits = Limits {
-    max_transfer: SLOT_BYTES,
-};
+const PIECES: Limits = Limits::new(SLOT_BYTES);
 
 /// Looks at the ring after which a waiting thread lets others have its core.
 const SPINS: u32 = 2000;
@@ -140,9 +138,7 @@ type Done = Result<(), BackendError>;
 // SAFETY: sources are copied at once, and replies are delivered by the quiet at the latest.
 unsafe impl Transport for Inbox {
     fn limits(&self) -> Limits {
-        Limits {
-            max_transfer: usize::MAX,
-        }
+        Limits::new(usize::MAX)
     }
 
     fn window(&self) -> Option<Window> {

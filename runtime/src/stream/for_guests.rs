@@ -65,7 +65,7 @@ impl Stream<'_> {
         (common, own): (T, Cells<T>),
         skipped: Cells<i32>,
     ) -> Result<(), Error> {
-        // SAFETY: the same memory.
+        // SAFETY: the bytes of those cells, which are plain data and are borrowed for as long.
         let own = unsafe { Cells::from_raw_parts(own.as_ptr().cast(), own.len() * size_of::<T>()) };
         let call = rushmem_wait(T::awaited(cells, common), cmp, own, skipped);
         self.builtin(self.shape_for(0), call)

@@ -108,13 +108,13 @@ impl Stream<'_> {
     /// Holds later work back until this PE's `cell` compares with `value` as `cmp` says.
     #[track_caller]
     pub fn wait_until<T: Awaitable>(&self, cell: Sym<T>, cmp: Cmp, value: T) -> Result<(), Error> {
-        self.wait_all(cell.as_slice(), cmp, value)
+        self.wait_until_all(cell.as_slice(), cmp, value)
     }
 
     /// Holds later work back until each of this PE's `cells` has compared with `value` as `cmp`
     /// says.
     #[track_caller]
-    pub fn wait_all<T: Awaitable>(
+    pub fn wait_until_all<T: Awaitable>(
         &self,
         cells: SymSlice<T>,
         cmp: Cmp,

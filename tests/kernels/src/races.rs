@@ -33,7 +33,7 @@ pub fn race(shmem: Ctx, which: Race, is_mended: bool, words: SymSlice<u64>) {
         }
         Race::SkipsBarrier | Race::TwoBarriers if !strays => all.sync_threads(),
         Race::SkipsBarrier => {}
-        Race::TwoBarriers => _ = all.sync_any(true),
+        Race::TwoBarriers => _ = all.sync_threads_or(true),
         Race::Deadlock => _ = shmem.wait_until(flag, Cmp::Eq, if strays { 5 } else { 0 }),
     }
 }

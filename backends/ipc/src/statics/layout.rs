@@ -1,6 +1,5 @@
 //! Where the executable's writable data is, and which of its pages hold anything.
 
-use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -24,32 +23,13 @@ pub(super) struct Area {
 }
 
 pub(super) fn areas() -> Vec<Area> {
-    unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
-        // SAFETY: the loader's description of an object, and the vector that is passed below.
-        unsafe { *out.cast() = areas_of(&*info) };
-        1
-    }
-    let mut areas = Vec::<Area>::new();
-    // SAFETY: the callback stops at the first object, which is the executable.
-    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut areas).cast()) };
-    areas
-}
-
-/// # Safety
-/// `info` comes from the loader.
-unsafe fn areas_of(info: &libc::dl_phdr_info) -> Vec<Area> {
-    // SAFETY: the caller's promise.
-    let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-    let of_type = |kind| headers.iter().filter(move |header| header.p_type == kind);
-    let span = |header: &libc::Elf64_Phdr| {
-        let start = (info.dlpi_addr + header.p_vaddr) as usize;
-        start..start + header.p_memsz as usize
-    };
+    let parts = super::executable::parts();
+    let of_type = |kind| parts.iter().filter(move |(it, _)| it.p_type == kind);
     let (page, mut areas, mut offset) = (page_size(), Vec::new(), 0);
-    for header in of_type(libc::PT_LOAD).filter(|header| header.p_flags & libc::PF_W != 0) {
-        let mut variables = span(header);
+    for (header, span) in of_type(libc::PT_LOAD).filter(|(it, _)| it.p_flags & libc::PF_W != 0) {
+        let mut variables = span.clone();
         let initialised = variables.start + header.p_filesz as usize;
-        for read_only in of_type(libc::PT_GNU_RELRO).map(span) {
+        for (_, read_only) in of_type(libc::PT_GNU_RELRO) {
             if variables.contains(&read_only.start) {
                 variables.start = read_only.end;
             }

@@ -3,6 +3,7 @@
 //! They keep their addresses, and a heap maps the same pages a second time. So they are symmetric
 //! wherever each PE's program was loaded, and need no other path than the heap's.
 
+mod executable;
 mod fork;
 mod layout;
 
@@ -18,6 +19,7 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
 
 use crate::memfd;
 
+pub use self::executable::constant_ranges;
 use self::layout::Area;
 
 /// Null until they are shared, and again in a forked child.

@@ -87,9 +87,7 @@ impl Heap for TestHeap {
 // SAFETY: queued work runs by the next quiet, and a put's source is copied first.
 unsafe impl Transport for TestHeap {
     fn limits(&self) -> Limits {
-        Limits {
-            max_transfer: usize::MAX,
-        }
+        Limits::new(usize::MAX)
     }
 
     unsafe fn put(&self, to: Target, source: *const u8, bytes: usize, _: Completion) -> Done {

@@ -42,7 +42,7 @@ pub fn solve(shmem: Ctx, band: Band, limits: Limits) {
     for sweep in 1..limits.sweeps + 1 {
         let moved = sweep_rows(&shmem, band, sweep) > limits.tolerance;
         let tests = sweep.is_multiple_of(limits.test_every);
-        if tests && workgroup.sync_any(moved) && workgroup.is_leader() {
+        if tests && workgroup.sync_threads_or(moved) && workgroup.is_leader() {
             shmem.local(here).set(0, sweep);
         }
         grid.sync_threads();
