@@ -124,5 +124,8 @@ fn an_ignored_hangup_stays_ignored() {
 #[test]
 fn a_low_soft_limit_on_files_does_not_limit_the_pes() {
     let script = r#"ulimit -Sn 24; exec "$0" conform --only heap/refusals -n 30 --device host"#;
-    run(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_rushmem")])).assert(0, &[]);
+    // Only an ordinary user's descriptors count while they are on their way to another process.
+    let mut user = Command::new("unshare");
+    user.args(["--user", "--map-user=1000", "--map-group=1000", "sh", "-c"]);
+    run(user.args([script, env!("CARGO_BIN_EXE_rushmem")])).assert(0, &[]);
 }

@@ -113,7 +113,10 @@ fn the_cases_after_one_that_ends_its_job_still_run() {
         .iter()
         .map(|result| result["name"].as_str().unwrap())
         .collect();
-    assert_eq!(names, ["wait/comparisons", "wait/several/thread"]);
+    assert_eq!(
+        names,
+        ["wait/comparisons", "wait/several/thread", "wait/branches"]
+    );
     assert!(
         results
             .iter()

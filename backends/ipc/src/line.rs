@@ -139,8 +139,11 @@ impl Line {
                 },
                 (Ok(reply), _) => return Ok(reply),
                 (Err(error), Some(host)) => describe_loss(host, active(), &unsent.unwrap_or(error)),
-                // Reached by a PE that the launcher could not kill, such as one under a wrapper.
-                (Err(_), None) => "the launcher has ended the job".to_owned(),
+                (Err(_), None) => match unsent {
+                    Some(error) if error.kind() == ErrorKind::QuotaExceeded => error.to_string(),
+                    // Reached by a PE that the launcher could not kill, such as one under a wrapper.
+                    _ => "the launcher has ended the job".to_owned(),
+                },
             },
         };
         if let Some(on_stranded) = self.on_stranded.get()

@@ -3,8 +3,10 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::thread;
+use std::time::Duration;
 
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
@@ -19,6 +21,10 @@ pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const HEADER_BYTES: usize = size_of::<u64>();
 const LARGEST_READ: usize = 1 << 18;
+
+/// How long and how often a sender waits for others to take their descriptors.
+const PAUSE: Duration = Duration::from_millis(2);
+const MOST_PAUSES: u32 = 2500;
 
 /// The first message. Its form never changes, so that any two versions can name each other.
 #[derive(Serialize, Deserialize)]
@@ -94,6 +100,7 @@ pub(crate) fn send(
     sent: &mut usize,
     descriptor: Option<BorrowedFd>,
 ) -> io::Result<()> {
+    let mut pauses = 0;
     while *sent < frame.len() {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut extra = SendAncillaryBuffer::new(&mut space);
@@ -101,7 +108,18 @@ pub(crate) fn send(
             extra.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
         }
         let parts = [IoSlice::new(&frame[*sent..])];
-        *sent += retry_on_intr(|| sendmsg(socket, &parts, &mut extra, SendFlags::NOSIGNAL))?;
+        match retry_on_intr(|| sendmsg(socket, &parts, &mut extra, SendFlags::NOSIGNAL)) {
+            // All that the user has on their way count against the sender's limit on open files.
+            Err(Errno::TOOMANYREFS) if pauses < MOST_PAUSES => {
+                pauses += 1;
+                thread::sleep(PAUSE);
+            }
+            Err(Errno::TOOMANYREFS) => {
+                let reason = "too many file descriptors are on their way: raise `ulimit -n`";
+                return Err(io::Error::new(io::ErrorKind::QuotaExceeded, reason));
+            }
+            outcome => *sent += outcome?,
+        }
     }
     Ok(())
 }
