@@ -27,17 +27,11 @@ unsafe fn reduction(how: u32) -> impl Reduction<u8> {
     }
 }
 
-/// Exports each for all groups. A body sees the group as `G`, and the [`sizes`] under their names.
+/// Exports each for all groups. A body sees the group as `G`.
 macro_rules! collectives {
-    ($(
-        $name:ident($($parameter:ident: $type:ty),*)
-        where ($each:ident, $all:ident) = $sizes:expr => $body:expr;
-    )*) => {$(
+    ($($name:ident($($parameter:ident: $type:ty),*) $body:block)*) => {$(
         #[inline(never)]
-        fn $name<G: Group>($($parameter: $type),*) {
-            let ($each, $all) = $sizes;
-            $body
-        }
+        fn $name<G: Group>($($parameter: $type),*) $body
 
         export! {
             [$name _ thread]($($parameter: $type),*) { $name::<Thread>($($parameter),*) }
@@ -48,29 +42,32 @@ macro_rules! collectives {
 }
 
 collectives! {
-    broadcast(handle: u32, dest: usize, source: usize, count: usize, size: usize, root: u32)
-    where (each, _all) = sizes(handle, count, size) =>
+    broadcast(handle: u32, dest: usize, source: usize, count: usize, size: usize, root: u32) {
+        let (each, _) = sizes(handle, count, size);
         group::<G>().broadcast(team(handle), symmetric(dest, each), symmetric(source, each), root);
+    }
 
-    fcollect(handle: u32, dest: usize, source: usize, count: usize, size: usize)
-    where (each, all) = sizes(handle, count, size) =>
+    fcollect(handle: u32, dest: usize, source: usize, count: usize, size: usize) {
+        let (each, all) = sizes(handle, count, size);
         group::<G>().fcollect(team(handle), symmetric(dest, all), symmetric(source, each));
+    }
 
-    alltoall(handle: u32, dest: usize, source: usize, count: usize, size: usize)
-    where (_each, all) = sizes(handle, count, size) =>
+    alltoall(handle: u32, dest: usize, source: usize, count: usize, size: usize) {
+        let (_, all) = sizes(handle, count, size);
         group::<G>().alltoall(team(handle), symmetric(dest, all), symmetric(source, all));
+    }
 
-    reduce(how: u32, handle: u32, dest: usize, source: usize, count: usize, size: usize)
-    where (each, _all) = sizes(handle, count, size) => {
+    reduce(how: u32, handle: u32, dest: usize, source: usize, count: usize, size: usize) {
+        let (each, _) = sizes(handle, count, size);
         // SAFETY: the header passes it.
         let op = unsafe { reduction(how) };
-        group::<G>().reduce(team(handle), op, symmetric(dest, each), symmetric(source, each))
-    };
+        group::<G>().reduce(team(handle), op, symmetric(dest, each), symmetric(source, each));
+    }
 
-    reducescatter(how: u32, handle: u32, dest: usize, source: usize, count: usize, size: usize)
-    where (each, all) = sizes(handle, count, size) => {
+    reducescatter(how: u32, handle: u32, dest: usize, source: usize, count: usize, size: usize) {
+        let (each, all) = sizes(handle, count, size);
         // SAFETY: the header passes it.
         let op = unsafe { reduction(how) };
-        group::<G>().reduce_scatter(team(handle), op, symmetric(dest, each), symmetric(source, all))
-    };
+        group::<G>().reduce_scatter(team(handle), op, symmetric(dest, each), symmetric(source, all));
+    }
 }
